@@ -1,0 +1,105 @@
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+
+char *file_read(int dir, const char *path, size_t limit, size_t *size, struct error *err)
+{
+    AUTO_CLOSE int fd = openat(dir, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    char *content = NULL;
+    size_t used = 0;
+
+    for (size_t room = 4 * KIB; fd >= 0; room *= 2) {
+        content = must_realloc(content, room + 1);
+        ssize_t got = fd_read_all(fd, content + used, room - used);
+        if (got < 0)
+            break;
+        used += (size_t)got;
+        if (used > limit) {
+            error_set(err, "%s is larger than the limit of %zu bytes", path, limit);
+            free(content);
+            return NULL;
+        }
+        if (used < room) {
+            content[used] = '\0';
+            if (size)
+                *size = used;
+            return content;
+        }
+    }
+    error_errno(err, "cannot read %s", path);
+    free(content);
+    return NULL;
+}
+
+int file_replace(int dir, const char *name, const void *content, size_t size, struct error *err)
+{
+    AUTO_FREE char *draft = must_format(".%s.%d", name, gettid());
+    AUTO_CLOSE int fd = openat(dir, draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+
+    if (fd < 0 || fd_write_all(fd, content, size) < 0 || fsync(fd) < 0 ||
+        renameat(dir, draft, dir, name) < 0 || fsync(dir) < 0) {
+        error_errno(err, "cannot write %s", name);
+        unlinkat(dir, draft, 0);
+        return -1;
+    }
+    return 0;
+}
+
+int file_copy_sparse(int from, int to, struct error *err)
+{
+    struct stat source;
+
+    if (fstat(from, &source) < 0 || ftruncate(to, source.st_size) < 0)
+        return error_errno(err, "cannot size the copy");
+    for (off_t at = 0; (at = lseek(from, at, SEEK_DATA)) >= 0;) {
+        off_t end = lseek(from, at, SEEK_HOLE);
+
+        if (end < 0 || lseek(to, at, SEEK_SET) < 0)
+            return error_errno(err, "cannot seek");
+        /* Not copy_file_range, which refuses to go from one filesystem to another. */
+        while (at < end) {
+            ssize_t copied = sendfile(to, from, &at, (size_t)(end - at));
+            if (copied <= 0)
+                return error_code(err, copied ? errno : ENODATA, "cannot copy");
+        }
+    }
+    return errno == ENXIO ? 0 : error_errno(err, "cannot seek");
+}
+
+int file_open_dir(const char *path, struct error *err)
+{
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    if (fd < 0 && errno == ENOENT && *path) {
+        AUTO_FREE char *partial = must_format("%s/", path);
+
+        for (char *slash = partial; (slash = strchr(slash + 1, '/')); *slash = '/') {
+            *slash = '\0';
+            if (mkdir(partial, 0700) < 0 && errno != EEXIST)
+                return error_errno(err, "cannot make the directory %s", partial);
+        }
+        fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    }
+    return fd < 0 ? error_errno(err, "cannot open the directory %s", path) : fd;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+    (void)status, (void)type, (void)walk;
+    return remove(path) < 0 && errno != ENOENT ? -1 : 0;
+}
+
+int file_remove_tree(const char *path, struct error *err)
+{
+    if (nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) < 0 && errno != ENOENT)
+        return error_errno(err, "cannot remove %s", path);
+    return 0;
+}

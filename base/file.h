@@ -1,0 +1,19 @@
+/* Whole files and directory trees. `dir` is a directory descriptor or AT_FDCWD. */
+#pragma once
+
+#include "base/error.h"
+
+/* The content, with a NUL after it, for the caller to free. `size` may be NULL. Pipes work too. */
+char *file_read(int dir, const char *path, size_t limit, size_t *size, struct error *err);
+
+/* Replaces `name` in `dir`, private to the user. A crash leaves the old file or the new one. */
+int file_replace(int dir, const char *name, const void *content, size_t size, struct error *err);
+
+/* Copies the data of `from` to the empty file `to`, and leaves holes as holes. */
+int file_copy_sparse(int from, int to, struct error *err);
+
+/* Opens a directory, first making it and its parents, private to the user, where missing. */
+int file_open_dir(const char *path, struct error *err);
+
+/* Removes a file or a whole tree, following no link. A missing one is no error. */
+int file_remove_tree(const char *path, struct error *err);

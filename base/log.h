@@ -1,0 +1,13 @@
+/*
+ * One line on standard error, after the program's name, and safe for a terminal whatever the
+ * arguments hold. For a confined process, standard error is a pipe into the sandbox's log.
+ */
+#pragma once
+
+#include "base/util.h"
+
+#define LOG_BURST 10 /* lines a second that a guest can cause in one thread; the rest are dropped */
+
+void log_line(const char *format, ...) PRINTF_LIKE(1);
+/* For whatever a guest can cause at will. */
+void log_limited(const char *format, ...) PRINTF_LIKE(1);

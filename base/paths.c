@@ -1,0 +1,53 @@
+#include "base/paths.h"
+
+#include <libgen.h>
+#include <limits.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+static const struct {
+    const char *variable, *under_home, *under_ours;
+} kinds[PATHS_KINDS] = {
+    [PATHS_CONFIG] = {"XDG_CONFIG_HOME", ".config", "config"},
+    [PATHS_STATE] = {"XDG_STATE_HOME", ".local/state", "state"},
+    [PATHS_DATA] = {"XDG_DATA_HOME", ".local/share", "data"},
+    [PATHS_CACHE] = {"XDG_CACHE_HOME", ".cache", "cache"},
+};
+
+char *paths_user(enum paths_kind kind, const char *name, struct error *err)
+{
+    const char *ours = getenv("AGENTVM_HOME");
+    const char *xdg = getenv(kinds[kind].variable);
+    const char *home = getenv("HOME");
+    const char *slash = *name ? "/" : "";
+
+    if (ours && *ours)
+        return must_format("%s/%s%s%s", ours, kinds[kind].under_ours, slash, name);
+    if (xdg && *xdg == '/') /* the XDG specification says to ignore a relative one */
+        return must_format("%s/agentvm-kvm%s%s", xdg, slash, name);
+    if (home && *home)
+        return must_format("%s/%s/agentvm-kvm%s%s", home, kinds[kind].under_home, slash, name);
+    error_set(err, "there is no place for state; set HOME or AGENTVM_HOME");
+    return NULL;
+}
+
+int paths_open_user(enum paths_kind kind, const char *name, struct error *err)
+{
+    AUTO_FREE char *path = paths_user(kind, name, err);
+
+    return path ? file_open_dir(path, err) : -1;
+}
+
+char *paths_part(const char *name, struct error *err)
+{
+    char self[PATH_MAX];
+    ssize_t length = readlink("/proc/self/exe", self, sizeof(self) - 1);
+
+    if (length < 0) {
+        error_errno(err, "cannot find this program through /proc/self/exe");
+        return NULL;
+    }
+    self[length] = '\0';
+    return must_format("%s/%s", dirname(self), name);
+}

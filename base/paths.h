@@ -1,0 +1,20 @@
+/* Where the product's own files are. Each result is the caller's to free. */
+#pragma once
+
+#include "base/error.h"
+
+enum paths_kind {
+    PATHS_CONFIG, /* the user's settings */
+    PATHS_STATE,  /* sandboxes and approvals */
+    PATHS_DATA,   /* images */
+    PATHS_CACHE,  /* whatever can be made again */
+    PATHS_KINDS,
+};
+
+/* `name`, which may be "", in the XDG directory of that kind, or under AGENTVM_HOME. */
+char *paths_user(enum paths_kind kind, const char *name, struct error *err);
+/* Opens that path as a directory, making it if need be. */
+int paths_open_user(enum paths_kind kind, const char *name, struct error *err);
+
+/* An installed part (a helper program, the kernel, an image): they lie beside the program. */
+char *paths_part(const char *name, struct error *err);

@@ -1,0 +1,142 @@
+#include "base/text.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+/* The length of the printable UTF-8 character at `at` (RFC 3629, 4), or 0 if there is none. */
+static size_t printable_length(const unsigned char *at, size_t left)
+{
+    static const uint32_t smallest[] = {[2] = 0xa0 /* past the C1 controls */, 0x800, 0x10000};
+
+    if (at[0] < 0x80)
+        return (at[0] >= ' ' && at[0] != 0x7f) || at[0] == '\t';
+
+    size_t length = (size_t)__builtin_clz(~((unsigned)at[0] << 24));
+    if (length < 2 || length > 4 || length > left)
+        return 0;
+    uint32_t point = at[0] & (0x7f >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((at[i] & 0xc0) != 0x80)
+            return 0;
+        point = point << 6 | (at[i] & 0x3f);
+    }
+    bool surrogate = point >= 0xd800 && point <= 0xdfff;
+    bool reorders = (point >= 0x202a && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
+    return point < smallest[length] || point > 0x10ffff || surrogate || reorders ? 0 : length;
+}
+
+size_t text_escape(char *out, size_t size, const char *text, size_t length)
+{
+    const unsigned char *at = (const unsigned char *)text;
+    const unsigned char *end = at + length;
+    size_t used = 0;
+
+    while (at < end) {
+        size_t plain = printable_length(at, (size_t)(end - at));
+
+        if (used + (plain ? plain : strlen("\\xNN")) >= size)
+            break;
+        if (plain) {
+            memcpy(out + used, at, plain);
+            used += plain;
+            at += plain;
+        } else {
+            used += (size_t)snprintf(out + used, size - used, "\\x%02x", *at++);
+        }
+    }
+    out[used] = '\0';
+    return used;
+}
+
+char *text_trim(char *text)
+{
+    while (isspace((unsigned char)*text))
+        text++;
+    for (size_t end = strlen(text); end && isspace((unsigned char)text[end - 1]); end--)
+        text[end - 1] = '\0';
+    return text;
+}
+
+struct unit {
+    const char *names; /* each between spaces */
+    uint64_t scale;
+};
+
+/* Digits with an optional fraction, then one of the units. */
+static bool parse_quantity(const char *text, const struct unit *units, uint64_t *result)
+{
+    AUTO_FREE char *copy = must_format("%s", text);
+    char *at = text_trim(copy);
+    long double value = 0;
+
+    if (!isdigit((unsigned char)at[*at == '.']))
+        return false;
+    for (; isdigit((unsigned char)*at); at++)
+        value = value * 10 + (*at - '0');
+    long double divisor = 1;
+    if (*at == '.') {
+        for (at++; isdigit((unsigned char)*at); at++) {
+            value = value * 10 + (*at - '0');
+            divisor *= 10;
+        }
+    }
+
+    AUTO_FREE char *name = must_format(" %s ", text_trim(at));
+    for (; units->names; units++) {
+        long double scaled = value * units->scale / divisor;
+
+        if (strcasestr(units->names, name) && !strchr(text_trim(at), ' ') && scaled < INT64_MAX) {
+            *result = (uint64_t)scaled;
+            return true;
+        }
+    }
+    return false;
+}
+
+int text_to_size(const char *text, uint64_t *bytes, struct error *err)
+{
+    static const struct unit units[] = {
+        {"  b ", 1},
+        {" k kb ki kib ", KIB},
+        {" m mb mi mib ", MIB},
+        {" g gb gi gib ", GIB},
+        {" t tb ti tib ", 1024 * GIB},
+        {0},
+    };
+
+    if (!parse_quantity(text, units, bytes))
+        return error_set(err, "\"%s\" is not a size; write it like 512M or 4G", text);
+    return 0;
+}
+
+int text_to_duration(const char *text, uint64_t *milliseconds, struct error *err)
+{
+    static const struct unit units[] = {
+        {" ms ", 1},
+        {"  s sec secs second seconds ", 1000},
+        {" m min mins minute minutes ", 60000},
+        {" h hr hour hours ", 3600000},
+        {" d day days ", 86400000},
+        {0},
+    };
+
+    if (!parse_quantity(text, units, milliseconds))
+        return error_set(err, "\"%s\" is not a length of time; write it like 90, 2.5s or 30m",
+                         text);
+    return 0;
+}
+
+int text_to_number(const char *text, uint64_t min, uint64_t max, uint64_t *number,
+                   struct error *err)
+{
+    char *end;
+
+    errno = 0;
+    *number = strtoull(text, &end, 10);
+    if (!isdigit((unsigned char)*text) || *end || errno || *number < min || *number > max)
+        return error_set(err, "\"%s\" is not a number from %" PRIu64 " to %" PRIu64, text, min,
+                         max);
+    return 0;
+}

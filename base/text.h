@@ -1,0 +1,21 @@
+/* Text from people and from guests: quantities as they are typed, and output that stays text. */
+#pragma once
+
+#include "base/error.h"
+
+/*
+ * Copies `length` bytes, with control characters and invalid UTF-8 written as \xNN, so that they
+ * cannot drive a terminal. Cuts the result to fit, ends it with a NUL and returns its length.
+ */
+size_t text_escape(char *out, size_t size, const char *text, size_t length);
+
+/* Cuts white space off both ends, in place. */
+char *text_trim(char *text);
+
+/* "512M", "2g", "1.5GiB", "4 GB". Every unit is a power of 1024; none means bytes. */
+int text_to_size(const char *text, uint64_t *bytes, struct error *err);
+/* "90", "0.5s", "250ms", "30m", "2 h". No unit means seconds. */
+int text_to_duration(const char *text, uint64_t *milliseconds, struct error *err);
+/* A whole decimal number from `min` to `max`. */
+int text_to_number(const char *text, uint64_t min, uint64_t max, uint64_t *number,
+                   struct error *err);

@@ -1,0 +1,31 @@
+/*
+ * How the supervisor starts agentvm-devices. Descriptor 3 is a SOCK_SEQPACKET socket that carries
+ * one devices_attach for each device, the last of them marked. Each comes with two descriptors:
+ * the device's vhost-user socket, then its disk or its own SOCK_SEQPACKET channel to the
+ * supervisor (proto/fs.h, proto/net.h, proto/vsock.h). The process ends when a front end or
+ * descriptor 3 closes.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#define DEVICES_SETUP_FD 3
+
+enum devices_kind {
+    DEVICES_BLK,
+    DEVICES_FS,
+    DEVICES_NET,
+    DEVICES_VSOCK,
+    DEVICES_KINDS,
+};
+
+enum devices_flag {
+    DEVICES_LAST = 1 << 0,
+    DEVICES_WITHOUT_LANDLOCK = 1 << 1, /* on the last: the user accepts a host that lacks it */
+    DEVICES_THROWAWAY = 1 << 2,        /* blk: the disk dies with the run, so a flush is moot */
+};
+
+struct devices_attach {
+    uint32_t kind;
+    uint32_t flags;
+};
