@@ -1,0 +1,31 @@
+/*
+ * Finding a ready image and making a sandbox's own disk. This is on the start path, so it links no
+ * heavy library: whatever is not cached yet is made by running agentvm-image.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/error.h"
+
+#define IMAGE_DIGEST_SIZE                                                                          \
+    sizeof("sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef")
+
+struct image {
+    char digest[IMAGE_DIGEST_SIZE]; /* names this content for good; image_open accepts it */
+    int fd;                         /* the ext4 file, read-only */
+    json_t *config;                 /* OCI's "config" object: Env, User, WorkingDir, ... */
+};
+
+/*
+ * `reference` is a local name, a digest, a registry reference or a path. One that is not in the
+ * store is imported or pulled first, with progress on standard error unless `quiet`.
+ */
+int image_open(struct image *image, const char *reference, bool quiet, struct error *err);
+void image_close(struct image *image);
+
+/*
+ * Fills the empty file `fd` with a sparse ext4 of `size` bytes that holds the empty directories
+ * /upper, /work and /plain. A disk that dies with its run needs no journal.
+ */
+int image_make_disk(int fd, uint64_t size, bool journal, struct error *err);
