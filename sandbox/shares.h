@@ -1,0 +1,29 @@
+/*
+ * The supervisor's side of the shares: it opens them, hands them to the file server, and reopens
+ * single files for it. It trusts nothing that the server sends.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/error.h"
+
+/* Share number N is the entry "N" in the root of the guest's virtio-fs mount. */
+struct share {
+    const char *host, *guest;
+    bool read_only, is_directory;
+};
+
+struct shares;
+
+/* Opens the spec's "workspace", which comes first, and each "mount". */
+struct shares *shares_open(const json_t *spec, struct error *err);
+void shares_close(struct shares *shares);
+
+unsigned shares_count(const struct shares *shares);
+const struct share *shares_get(const struct shares *shares, unsigned index);
+
+/* Sends the shares to a file server that has just been attached. `channel` stays the caller's. */
+int shares_serve(struct shares *shares, int channel, struct error *err);
+/* Answers what the server has asked, without waiting. */
+int shares_channel_ready(struct shares *shares, struct error *err);
