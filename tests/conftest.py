@@ -1,0 +1,61 @@
+"""Rules and fixtures for both suites. See docs/testing.md."""
+
+import contextlib
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.harness import host
+from tests.harness.product import Agentvm
+
+host.require_isolation()
+
+
+def suite_of(path):
+    return path.relative_to(host.CHECKOUT / "tests").parts[0]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--suite", choices=["native", "e2e"], help="run only this suite's tests")
+
+
+def pytest_ignore_collect(collection_path, config):
+    if config.getoption("suite") and collection_path.is_relative_to(host.CHECKOUT / "tests"):
+        return suite_of(collection_path) != config.getoption("suite") or None
+
+
+def pytest_collection_modifyitems(config, items):
+    """Files named on the command line are collected whatever their suite."""
+    if suite := config.getoption("suite"):
+        items[:] = [item for item in items if suite_of(item.path) == suite]
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    report = (yield).get_result()
+    if report.skipped:
+        report.outcome = "failed"
+        report.longrepr = f"tests are never skipped: {report.longrepr}"
+
+
+@contextlib.contextmanager
+def fresh_agentvm(request):
+    # pytest's own directories have names too long to hold a Unix socket.
+    with tempfile.TemporaryDirectory() as directory:
+        product = Agentvm(Path(directory), may_emulate=suite_of(request.path) == "native")
+        yield product
+        product.close()
+
+
+@pytest.fixture
+def agentvm(request):
+    with fresh_agentvm(request) as product:
+        yield product
+
+
+@pytest.fixture(scope="module")
+def module_agentvm(request):
+    """For a sandbox that the tests of one file share."""
+    with fresh_agentvm(request) as product:
+        yield product

@@ -1,0 +1,88 @@
+"""tests/isolate. It runs twice: outside the new namespaces, and as their first process."""
+
+import argparse
+import os
+import pwd
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.harness import host
+
+
+def expose_checkout() -> None:
+    """Lets any user reach a checkout below a private directory, such as /root."""
+    closed = [path for path in host.CHECKOUT.parents if not path.stat().st_mode & 0o001]
+    if not closed:
+        return
+    here = Path.cwd()
+    os.chdir(host.CHECKOUT)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "mode=755", "hidden", closed[-1]], check=True)
+    host.CHECKOUT.mkdir(parents=True)
+    subprocess.run(["mount", "--no-canonicalize", "--bind", ".", host.CHECKOUT], check=True)
+    os.chdir(here if here.is_relative_to(host.CHECKOUT) else host.CHECKOUT)
+
+
+def drop_privileges(scratch: Path) -> list[str]:
+    if os.geteuid() != 0:
+        return ["setpriv", "--inh-caps=-all", "--ambient-caps=-all"]
+    expose_checkout()
+    user = pwd.getpwnam("nobody")
+    for path in [scratch, *scratch.iterdir()]:
+        os.chown(path, user.pw_uid, user.pw_gid)
+    groups = f"--groups={os.stat('/dev/kvm').st_gid}" if host.kvm_is_usable() else "--clear-groups"
+    return ["setpriv", f"--reuid={user.pw_uid}", f"--regid={user.pw_gid}", groups]
+
+
+def inside(scratch: Path, command: list[str]) -> int:
+    os.umask(0o022)
+    (scratch / "home").mkdir()
+    (scratch / "tmp").mkdir()
+    environment = {
+        "PATH": host.SYSTEM_PATH,
+        "HOME": str(scratch / "home"),
+        "TMPDIR": str(scratch / "tmp"),
+        "LANG": "C.UTF-8",
+        "PYTHONDONTWRITEBYTECODE": "1",
+        # Some kernels give each new namespace idle tunnel devices besides the loopback.
+        "AGENTVM_TEST_INTERFACES": " ".join(host.interfaces()),
+    }
+    subprocess.run(["ip", "link", "set", "lo", "up"], env=environment, check=True)
+    child = subprocess.Popen(drop_privileges(scratch) + command, env=environment)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    while True:
+        pid, status = os.wait()
+        if pid == child.pid:
+            code = os.waitstatus_to_exitcode(status)
+            return code if code >= 0 else 128 - code
+
+
+def outside(command: list[str], seconds: float) -> int:
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    prefix = host.DIES_WITH_PARENT + host.unshare("--map-current-user", "--keep-caps")
+    with tempfile.TemporaryDirectory(prefix="avm", dir=host.SCRATCH) as scratch:
+        try:
+            again = [sys.executable, sys.argv[0], f"--inside={scratch}", "--", *command]
+            return subprocess.run(prefix + again, timeout=seconds).returncode
+        except subprocess.TimeoutExpired:
+            print(f"isolate: {command[0]} ran for over {seconds:g} s", file=sys.stderr)
+            return 124
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
+    parser.add_argument("--timeout", type=float, default=600, metavar="S", help="default: 600")
+    parser.add_argument("--inside", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("command", nargs="+")
+    options = parser.parse_args()
+    try:
+        if options.inside:
+            return inside(options.inside, options.command)
+        return outside(options.command, options.timeout)
+    except (OSError, subprocess.CalledProcessError) as error:
+        print(f"isolate: {error}", file=sys.stderr)
+        return 125
+    except KeyboardInterrupt:
+        return 130
