@@ -1,0 +1,27 @@
+/*
+ * The channel between the vsock device and the supervisor: one vsock_message in each packet. The
+ * device makes no socket, so the supervisor hands it one for each connection.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#define VSOCK_GUEST_CID 3
+#define VSOCK_CONNECTIONS_MAX 4096 /* each costs the device a descriptor */
+
+enum vsock_port {
+    VSOCK_PORT_LINK = 1,  /* on the host: proto/link.h */
+    VSOCK_PORT_RELAY = 2, /* forwarded ports */
+};
+
+enum vsock_kind {
+    VSOCK_ASK,    /* from the device: the guest connects to `port` */
+    VSOCK_ANSWER, /* to that `id`: with a non-blocking socket to accept, with none to refuse */
+    VSOCK_DIAL,   /* with a non-blocking socket: connect it to the guest's `port` */
+};
+
+struct vsock_message {
+    uint32_t kind;
+    uint32_t id;
+    uint32_t port;
+};

@@ -1,0 +1,23 @@
+/* The supervisor's side of the network: it judges, resolves, dials and forwards. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/error.h"
+
+struct network;
+struct sandbox;
+
+/*
+ * Before boot: reads the spec's rules and binds the forwarded ports. Takes over `channel`, the
+ * supervisor's end of proto/net.h. The sandbox's image is open by then.
+ */
+struct network *network_open(struct sandbox *sandbox, int channel, struct error *err);
+/* What init needs to know: it becomes "network" in init's configuration. */
+json_t *network_configuration(const struct network *network);
+/* The guest is configured: forwards may accept. */
+void network_begin(struct network *network);
+/* Becomes "network" in the answer to a status request. */
+json_t *network_status(const struct network *network);
+/* Frees the ports and completes the audit log. */
+void network_close(struct network *network);
