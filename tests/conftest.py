@@ -1,4 +1,4 @@
-"""Rules and fixtures for both suites. See docs/testing.md."""
+"""Rules and fixtures for all suites. See docs/testing.md."""
 
 import contextlib
 import tempfile
@@ -17,7 +17,7 @@ def suite_of(path):
 
 
 def pytest_addoption(parser):
-    parser.addoption("--suite", choices=["native", "e2e"], help="run only this suite's tests")
+    parser.addoption("--suite", choices=host.SUITES, help="run only this suite's tests")
 
 
 def pytest_ignore_collect(collection_path, config):

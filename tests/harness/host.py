@@ -11,6 +11,7 @@ BUILD = CHECKOUT / "build"
 SCRATCH = "/var/tmp"  # a real filesystem, where /tmp may be memory
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 PYTHON = "/usr/bin/python3"
+SUITES = ["native", "e2e", "slow"]
 DIES_WITH_PARENT = ["setpriv", "--pdeathsig", "KILL"]
 
 

@@ -148,9 +148,9 @@ def run(options: argparse.Namespace) -> int:
             return int(status)
         files["log"].seek(0)
         sys.stderr.buffer.writelines(files["log"].readlines()[-40:])
-        reason = "ended before its command" if ended else f"ran for over {options.timeout:g} s"
-        print(f"lab: the lab {reason}; the end of its log is above", file=sys.stderr)
-        return FAILED if ended else TIMED_OUT
+    reason = "ended before its command" if ended else f"ran for over {options.timeout:g} s"
+    print(f"lab: the lab {reason}; the end of its log is above", file=sys.stderr)
+    return FAILED if ended else TIMED_OUT
 
 
 def main() -> int:

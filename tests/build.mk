@@ -1,0 +1,41 @@
+# `make test` builds what the tests need and runs them; ARGS goes to pytest.
+.PHONY: test test-slow test-inputs
+test-inputs: all bzimage test-programs sanitized
+test: test-inputs
+	tests/run $(ARGS)
+test-slow: test-inputs
+	tests/run tests/slow $(ARGS)
+
+# `make lint` checks everything, `make tidy/vmm/main.c` one file.
+SOURCE_FILES := $(patsubst ./%,%,$(shell find . -name '.?*' ! -name .ci -prune -o \
+	\( -name node_modules -o -path ./build \) -prune -o -type f \
+	\( -name '*.[ch]' -o -name '*.py' -o -name '*.sh' -o -perm -u+x \) -print))
+C_FILES := $(filter %.c %.h,$(SOURCE_FILES))
+TIDY_GOALS := $(addprefix tidy/,$(filter %.c,$(C_FILES)))
+scripts_for = $(shell awk 'FNR == 1 && /^#!.*$(1)/ { print FILENAME } { nextfile }' $(SOURCE_FILES))
+PYTHON_SCRIPTS = $(filter-out %.py,$(call scripts_for,python))
+PYTHON_FILES = $(filter %.py,$(SOURCE_FILES)) $(PYTHON_SCRIPTS)
+MYPY := /usr/bin/python3 -m mypy --no-error-summary
+
+.PHONY: lint lint-format lint-warnings lint-python lint-shell $(TIDY_GOALS)
+lint: lint-format lint-warnings lint-python lint-shell $(TIDY_GOALS)
+
+lint-format:
+	$(call say,LINT)clang-format --dry-run -Werror $(C_FILES)
+
+lint-warnings:
+	$(MAKE) B=$(B)/lint WERROR=1 programs test-programs bench-programs
+
+# After `programs`, for the generated headers.
+$(TIDY_GOALS): tidy/%: | programs
+	$(call say,TIDY)clang-tidy --quiet $* -- $(CPPFLAGS) -std=gnu11 -fno-caret-diagnostics $(WARNINGS)
+
+# Tests and their fixtures need no annotations. Scripts go one by one: several share a name.
+lint-python:
+	$(call say,LINT)/usr/bin/python3 -m black --quiet --check --diff $(PYTHON_FILES)
+	@/usr/bin/python3 -m flake8 $(PYTHON_FILES)
+	@$(MYPY) $(filter-out tests/native/% tests/e2e/% tests/slow/% tests/conftest.py,$(filter %.py,$(SOURCE_FILES)))
+	@for script in $(PYTHON_SCRIPTS); do $(MYPY) $$script || exit; done
+
+lint-shell:
+	$(call say,LINT)shellcheck $(sort $(filter %.sh,$(SOURCE_FILES)) $(call scripts_for,sh$$))
