@@ -19,10 +19,17 @@ struct image {
 
 /*
  * `reference` is a local name, a digest, a registry reference or a path. One that is not in the
- * store is imported or pulled first, with progress on standard error unless `quiet`.
+ * store is imported or pulled first, with progress on standard error unless `quiet`. The image
+ * cannot be removed while its descriptor, or a copy of that, is open.
  */
 int image_open(struct image *image, const char *reference, bool quiet, struct error *err);
 void image_close(struct image *image);
+
+/*
+ * The URLs of the Debian mirrors that `base` was built from, as a new array, which may be empty.
+ * They come from the installation: no pulled or imported image has a say in them.
+ */
+json_t *image_apt_sources(void);
 
 /*
  * Fills the empty file `fd` with a sparse ext4 of `size` bytes that holds the empty directories

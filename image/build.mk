@@ -1,0 +1,19 @@
+# The part that is on the start path. It needs jansson alone.
+IMAGE_STORE := $(addprefix image/,store.c disk.c layout.c reference.c helper.c)
+IMAGE_HELPER := $(filter-out image/store.c image/disk.c image/helper.c,$(wildcard image/*.c))
+IMAGE_LIBS := -larchive -lext2fs -lcom_err -lcurl -lcrypto -ljansson
+
+$(call program,programs,agentvm-image,$(IMAGE_HELPER),$(IMAGE_LIBS))
+
+.PHONY: images
+all: images
+images: $(B)/images/names/base\:latest $(addprefix $(B)/images/disks/34359738368.,plain journal)
+
+$(B)/images/names/base\:latest: image/make-base | $(B)/agentvm-image
+	image/make-base $(B)/agentvm-image $(B)/images
+	@touch $@
+
+# For the default --disk, 32G. Others are made on first use.
+$(B)/images/disks/%: $(B)/agentvm-image
+	@mkdir -p $(@D)
+	$(call say,DISK)$< make-template $(@D) $(@F) && chmod a+r $@

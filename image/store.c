@@ -1,0 +1,80 @@
+#include "image/store.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "base/fd.h"
+#include "image/helper.h"
+#include "image/layout.h"
+
+static int open_directory(struct image *image, const char *link, struct error *err)
+{
+    /* Resolved once, so that both files are of one image even if its name moves on. */
+    AUTO_CLOSE int dir = open(link, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSE int fd = dir < 0 ? -1 : openat(dir, STORE_ROOT, O_RDONLY | O_CLOEXEC);
+    struct stat root;
+
+    /* Whoever removes an image holds this lock until the record is gone. */
+    if (fd < 0 || flock(fd, LOCK_SH) < 0 || fstat(fd, &root) < 0)
+        return error_errno(err, "cannot open %s/" STORE_ROOT, link);
+    json_auto_t *record = store_read_record(dir, link, &root, err);
+    if (!record)
+        return -1;
+    memcpy(image->digest, json_string_value(json_object_get(record, "digest")), IMAGE_DIGEST_SIZE);
+    image->config = json_incref(json_object_get(record, "config"));
+    image->fd = fd_take(&fd);
+    return 0;
+}
+
+/* Fails with ENOENT if neither store has it. */
+static int open_entry(struct image *image, const char *entry, struct error *err)
+{
+    for (enum store_kind kind = 0; kind < STORE_KINDS; kind++) {
+        AUTO_FREE char *path = store_path(kind, entry, err);
+
+        if (path && open_directory(image, path, err) == 0)
+            return 0;
+        if (err->code != ENOENT)
+            break;
+    }
+    return -1;
+}
+
+int image_open(struct image *image, const char *reference, bool quiet, struct error *err)
+{
+    AUTO_FREE char *entry = store_entry(reference, err);
+
+    *image = (struct image){.fd = -1};
+    if (!entry)
+        return -1;
+    if (open_entry(image, entry, err) == 0)
+        return 0;
+    if (err->code != ENOENT)
+        return -1;
+    if (reference_is_digest(reference))
+        return error_set(err, "the image %s is not in the store; pull or import it", reference);
+    if (strcmp(entry, STORE_BASE) == 0) /* or a stranger's image of that name would be pulled */
+        return error_set(err, "the image 'base' is not installed; run `make`, or give --image");
+
+    AUTO_FREE char *digest = helper_run("fetch", reference, quiet ? "--quiet" : NULL, err);
+    AUTO_FREE char *fetched = digest ? store_entry(digest, err) : NULL;
+    return fetched ? open_entry(image, fetched, err) : -1;
+}
+
+void image_close(struct image *image)
+{
+    fd_close(&image->fd);
+    json_decref(image->config);
+    image->config = NULL;
+}
+
+json_t *image_apt_sources(void)
+{
+    struct error ignored;
+    AUTO_FREE char *path = store_path(STORE_BUILT_IN, STORE_BASE "/" STORE_RECORD, &ignored);
+    json_auto_t *record = path ? json_load_file(path, 0, NULL) : NULL;
+
+    return json_incref(json_object_get(record, "apt-sources")) ?: json_array();
+}
