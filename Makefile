@@ -7,7 +7,7 @@ CFLAGS ?= -O2 -g
 CPPFLAGS += -I. -I$(B)/generated -D_GNU_SOURCE -DAGENTVM_VERSION='"$(VERSION)"'
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wstrict-prototypes -Wmissing-prototypes \
 	$(if $(WERROR),-Werror)
-ALL_CFLAGS = -std=gnu11 -fPIC -fvisibility=hidden -pthread -ffunction-sections -fdata-sections \
+ALL_CFLAGS = -std=gnu11 -fno-strict-aliasing -fPIC -fvisibility=hidden -pthread -ffunction-sections -fdata-sections \
 	-fstack-protector-strong -fstack-clash-protection $(WARNINGS) $(CFLAGS)
 ALL_LDFLAGS = -pthread -Wl,--gc-sections,--as-needed,-z,relro,-z,now $(LDFLAGS)
 

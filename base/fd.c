@@ -79,7 +79,10 @@ int fd_send(int socket, const void *message, size_t size, const int *fds, unsign
         rights.header.cmsg_len = CMSG_LEN(count * sizeof(int));
         memcpy(CMSG_DATA(&rights.header), fds, count * sizeof(int));
     }
-    ssize_t sent = TEMP_FAILURE_RETRY(sendmsg(socket, &header, flags | MSG_NOSIGNAL));
+    /* Confined processes have no sendmsg: a filter cannot see whether it names an address. */
+    flags |= MSG_NOSIGNAL;
+    ssize_t sent = TEMP_FAILURE_RETRY(count ? sendmsg(socket, &header, flags)
+                                            : send(socket, message, size, flags));
     if (sent >= 0 && (size_t)sent != size)
         errno = EMSGSIZE;
     return (size_t)sent == size ? 0 : -1;

@@ -6,8 +6,8 @@
 
 #include "base/util.h"
 
-#define LOG_BURST 10 /* lines a second that a guest can cause in one thread; the rest are dropped  \
-                      */
+/* Lines a second that a guest can cause in one thread. The rest are dropped. */
+#define LOG_BURST 10
 
 void log_line(const char *format, ...) PRINTF_LIKE(1);
 /* For whatever a guest can cause at will. */

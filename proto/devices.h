@@ -29,3 +29,12 @@ struct devices_attach {
     uint32_t kind;
     uint32_t flags;
 };
+
+/* What the process sends back on descriptor 3. */
+enum devices_event {
+    DEVICES_DISK_FULL, /* a write waits for room on the host. Repeated while that lasts */
+};
+
+struct devices_report {
+    uint32_t event;
+};

@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 #define VSOCK_GUEST_CID 3
-#define VSOCK_CONNECTIONS_MAX 4096 /* each costs the device a descriptor */
+#define VSOCK_CONNECTIONS_MAX 2048 /* each costs the device a descriptor, and up to 256 KiB */
 
 enum vsock_port {
     VSOCK_PORT_LINK = 1,  /* on the host: proto/link.h */

@@ -1,0 +1,123 @@
+#include "devices/loop.h"
+
+#include <assert.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "seccomp/confine.h"
+
+#define SUBMISSIONS 128
+#define COMPLETIONS 1024 /* more at once are kept by the kernel, at some cost */
+
+int loop_init(struct loop *loop, const uint8_t *opcodes, size_t count, struct error *err)
+{
+    uint8_t allowed[IORING_OP_LAST] = {IORING_OP_POLL_ADD, IORING_OP_ASYNC_CANCEL};
+    struct io_uring_params params = {
+        .flags = IORING_SETUP_R_DISABLED | IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN |
+                 IORING_SETUP_SUBMIT_ALL | IORING_SETUP_CQSIZE,
+        .cq_entries = COMPLETIONS,
+    };
+    int failure = -io_uring_queue_init_params(SUBMISSIONS, &loop->ring, &params);
+
+    if (failure == EPERM || failure == ENOSYS)
+        return error_set(err, "io_uring is switched off: set the sysctl kernel.io_uring_disabled "
+                              "to 0, or in a container use a seccomp profile that allows it");
+    if (failure)
+        return error_code(err, failure, "cannot make an io_uring (Linux 6.1 or later is needed)");
+    assert(count + 2 <= sizeof(allowed));
+    for (size_t i = 0; i < count; i++)
+        allowed[i + 2] = opcodes[i];
+    return confine_ring(loop->ring.ring_fd, allowed, count + 2, err);
+}
+
+int loop_enter(struct loop *loop, struct error *err)
+{
+    int result = io_uring_register(loop->ring.ring_fd, IORING_REGISTER_ENABLE_RINGS, NULL, 0);
+
+    return result < 0 ? error_code(err, -result, "cannot enable an io_uring") : 0;
+}
+
+static void check_entered(int result)
+{
+    if (result >= 0 || result == -ETIME || result == -EINTR || result == -EAGAIN ||
+        result == -EBUSY)
+        return;
+    log_line("io_uring failed: %s", strerror(-result));
+    abort();
+}
+
+struct io_uring_sqe *loop_prepare(struct loop *loop, struct loop_op *op)
+{
+    struct io_uring_sqe *sqe;
+
+    while (!(sqe = io_uring_get_sqe(&loop->ring)))
+        check_entered(io_uring_submit(&loop->ring));
+    io_uring_sqe_set_data(sqe, op);
+    return sqe;
+}
+
+static void arm(struct loop_watch *watch)
+{
+    watch->armed = true;
+    io_uring_prep_poll_multishot(loop_prepare(watch->loop, &watch->op), watch->fd, watch->events);
+}
+
+void loop_watch(struct loop *loop, struct loop_watch *watch, int fd, unsigned events)
+{
+    assert(!watch->wanted);
+    watch->loop = loop;
+    watch->fd = fd;
+    watch->events = events;
+    watch->wanted = true;
+    if (!watch->armed) /* otherwise, when the cancelled poll has ended */
+        arm(watch);
+}
+
+/* Not IORING_OP_POLL_REMOVE, which gives up on a poll that is just firing. */
+void loop_unwatch(struct loop_watch *watch)
+{
+    if (watch->wanted)
+        io_uring_prep_cancel(loop_prepare(watch->loop, NULL), &watch->op, 0);
+    watch->wanted = false;
+}
+
+static void watch_fired(struct loop_watch *watch, int result, bool more)
+{
+    if (watch->wanted && result > 0)
+        watch->ready(watch, (unsigned)result);
+    if (more)
+        return;
+    watch->armed = false;
+    if (watch->wanted)
+        arm(watch);
+    else if (watch->ended)
+        watch->ended(watch);
+}
+
+void loop_turn(struct loop *loop, uint64_t deadline)
+{
+    struct io_uring_cqe *cqe;
+
+    if (deadline == LOOP_NO_DEADLINE) {
+        check_entered(io_uring_submit_and_wait(&loop->ring, 1));
+    } else {
+        uint64_t now = clock_ns();
+        uint64_t left = deadline > now ? deadline - now : 0;
+        struct __kernel_timespec timeout = {(long)(left / NS_PER_S), (long)(left % NS_PER_S)};
+
+        check_entered(io_uring_submit_and_wait_timeout(&loop->ring, &cqe, 1, &timeout, NULL));
+    }
+    for (unsigned ready = io_uring_cq_ready(&loop->ring);
+         ready && io_uring_peek_cqe(&loop->ring, &cqe) == 0; ready--) {
+        struct loop_op *op = io_uring_cqe_get_data(cqe);
+        int result = cqe->res;
+        bool more = cqe->flags & IORING_CQE_F_MORE;
+
+        io_uring_cqe_seen(&loop->ring, cqe);
+        if (op && op->complete)
+            op->complete(op, result);
+        else if (op) /* only a watch's has no function */
+            watch_fired(container_of(op, struct loop_watch, op), result, more);
+    }
+}

@@ -1,0 +1,7 @@
+$(call program,build-tools,tools/compile-filters,seccomp/compile.c $(wildcard seccomp/policy_*.c),-lseccomp)
+
+$(B)/generated/seccomp_filters.h: $(B)/tools/compile-filters
+	@mkdir -p $(@D)
+	$(call say,GEN)$< >$@
+
+$(call objects,seccomp/confine.c): $(B)/generated/seccomp_filters.h

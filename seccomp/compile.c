@@ -1,0 +1,75 @@
+/* Runs during the build: prints each policy's filter, and the names of all syscalls, as C. */
+#include <linux/filter.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "seccomp/confine.h"
+#include "seccomp/policy.h"
+
+#define SYSCALL_NUMBERS 512 /* x86-64 has none above */
+
+#pragma weak policy_fs
+#pragma weak policy_vmm
+#pragma weak policy_emulator
+static const struct policy *const parts[CONFINE_POLICIES][4] = {
+    [CONFINE_VMM] = {&policy_runtime, &policy_vmm},
+    [CONFINE_EMULATOR] = {&policy_emulator},
+    [CONFINE_DEVICES] = {&policy_runtime, &policy_devices, &policy_fs},
+};
+
+static void check(int result, const char *what)
+{
+    if (result < 0) {
+        log_line("%s: %s", what, strerror(-result));
+        exit(EXIT_FAILURE);
+    }
+}
+
+static void add_rule(scmp_filter_ctx filter, const struct policy_rule *rule)
+{
+    unsigned count = 0;
+
+    while (count < ARRAY_SIZE(rule->conditions) && rule->conditions[count].op)
+        count++;
+    check(seccomp_rule_add_array(filter, rule->action, rule->syscall, count, rule->conditions),
+          "cannot add a rule");
+}
+
+static void print_filter(const struct policy *const *part)
+{
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_TRAP);
+    int program = memfd_create("filter", 0);
+    struct sock_filter step;
+
+    check(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS), "other ABIs");
+    check(seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2), "a binary tree");
+    for (; *part; part++)
+        for (size_t i = 0; i < (*part)->count; i++)
+            add_rule(filter, &(*part)->rules[i]);
+    check(seccomp_export_bpf(filter, program), "cannot compile");
+    seccomp_release(filter);
+
+    printf("    {%zu, (struct sock_filter[]){\n", lseek(program, 0, SEEK_CUR) / sizeof(step));
+    for (off_t at = 0; pread(program, &step, sizeof(step), at) > 0; at += sizeof(step))
+        printf("        {%#x, %u, %u, %#x},\n", step.code, step.jt, step.jf, step.k);
+    puts("    }},");
+    close(program);
+}
+
+int main(void)
+{
+    puts("static const struct sock_fprog filters[] = {");
+    for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+        print_filter(parts[i]);
+    puts("};\n\nstatic const char syscall_names[][28] = {");
+    for (int number = 0; number < SYSCALL_NUMBERS; number++) {
+        AUTO_FREE char *name = seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, number);
+
+        printf("    \"%s\",\n", name ? name : "unknown");
+    }
+    puts("};");
+    return fflush(stdout) ? EXIT_FAILURE : EXIT_SUCCESS;
+}
