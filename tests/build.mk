@@ -1,3 +1,5 @@
+$(call unit_test,text)
+
 # `make test` builds what the tests need and runs them; ARGS goes to pytest.
 .PHONY: test test-slow test-inputs
 test-inputs: all bzimage test-programs sanitized
