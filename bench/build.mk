@@ -2,3 +2,5 @@
 .PHONY: bench
 bench: all bench-programs
 	bench/run $(ONLY)
+
+$(call program,bench-programs,bench/trivial-init,bench/trivial_init.c,-static -s)

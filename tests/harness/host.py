@@ -37,6 +37,10 @@ def kvm_is_usable() -> bool:
     return os.geteuid() != 0 or os.stat("/dev/kvm").st_mode & 0o060 == 0o060
 
 
+def clock_is_counted() -> bool:
+    return bool(os.environ.get("AGENTVM_TEST_COUNTED"))
+
+
 def on_kvm(command: list[str], seconds: int, counted: bool = False) -> list[str]:
     """`command`, wrapped to run isolated on this machine's KVM, or else in the lab."""
     if kvm_is_usable():

@@ -1,0 +1,31 @@
+"""Running one more command in a sandbox that is already up."""
+
+import subprocess
+
+from bench.lib.launch import launch, unit
+from bench.lib.report import figure, print_table
+from tests.harness.product import PROGRAM
+
+RUNS = 30
+TARGET_MS = 8
+
+
+def agentvm(*arguments: str) -> None:
+    subprocess.run([PROGRAM, *arguments], stdout=subprocess.DEVNULL, check=True)
+
+
+def main_on_kvm() -> None:
+    agentvm("create", "bench", "--accel=kvm", "--cpus=1", "--memory=256M")
+    try:
+        agentvm("start", "bench")
+        command = [str(PROGRAM), "exec", "bench", "--", "true"]
+        times = sorted(launch(command, b"").exit for _ in range(RUNS))
+    finally:
+        agentvm("destroy", "--force", "bench")
+    median = times[RUNS // 2]
+    verdict = f"<= {TARGET_MS}: {'met' if median <= TARGET_MS else 'MISSED'}"
+    print_table(
+        f"`exec -- true`, from process start to exit: {RUNS} runs",
+        ["Unit", "Minimum", "Median", "Maximum", "Target"],
+        [[unit(), figure(times[0]), figure(median), figure(times[-1]), verdict]],
+    )
