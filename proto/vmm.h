@@ -1,0 +1,78 @@
+/*
+ * Between the supervisor and agentvm-vmm, on a SOCK_SEQPACKET socket. The supervisor sends one
+ * vmm_setup, then requests. The VMM sends events, and ends when the socket closes.
+ */
+#pragma once
+
+#include "base/error.h"
+
+#define VMM_CPUS_MAX 64             /* the guest kernel's NR_CPUS */
+#define VMM_MEMORY_MIN (64 * MIB)   /* the kernel and init need half of it */
+#define VMM_MEMORY_MAX (1024 * GIB) /* few CPUs can address less */
+#define VMM_MEMORY_UNIT (2 * MIB)   /* a huge page */
+
+/* The vhost-user devices, in the order in which the guest finds them. */
+enum vmm_device {
+    VMM_IMAGE,
+    VMM_DISK,
+    VMM_FS,
+    VMM_NET,
+    VMM_VSOCK,
+    VMM_DEVICES,
+};
+
+/* What the VMM is started with. Standard output takes the serial port. */
+enum vmm_fd {
+    VMM_FD_CONTROL = 3,
+    VMM_FD_KERNEL,
+    VMM_FD_INITRAMFS,
+    VMM_FD_DEVICES, /* a vhost-user socket for each vmm_device */
+    VMM_FD_KVM = VMM_FD_DEVICES + VMM_DEVICES,
+    VMM_FD_SNAPSHOT,
+    VMM_FDS,
+};
+
+enum vmm_start {
+    VMM_BOOT,
+    VMM_RESTORE,
+    /* Restores the snapshot if it is good. If not, boots, and pauses at init's ready point. */
+    VMM_RESTORE_OR_PREPARE,
+};
+
+struct vmm_setup {
+    uint64_t memory;
+    uint32_t cpus;
+    uint8_t start; /* enum vmm_start */
+    bool without_landlock;
+    char command_line[512]; /* the VMM adds the words that describe its devices */
+};
+
+/* A request is one uint32_t. */
+enum vmm_request {
+    VMM_PAUSE,
+    VMM_RESUME,
+    VMM_SAVE, /* comes with an empty file. The guest is left paused */
+};
+
+enum vmm_event_kind {
+    VMM_BOOTED,
+    VMM_RESTORED,
+    VMM_READY,      /* paused at the ready point */
+    VMM_SAVED,      /* the VMM has closed the file */
+    VMM_NOT_SAVED,  /* with text. The guest can go on */
+    VMM_RESET,      /* the guest powered off, rebooted or panicked. The last event */
+    VMM_BAD_KERNEL, /* with text. The last event */
+    VMM_FAILED,     /* with text. The last event */
+};
+
+struct vmm_event {
+    uint32_t kind;
+    uint64_t built, entered; /* VMM_BOOTED and VMM_RESTORED: see struct machine_status */
+    char text[256];
+};
+
+/*
+ * Opens /dev/kvm, if it can run Linux: some hosts offer one on a CPU without VT-x or AMD-V. The
+ * error says how to mend it.
+ */
+int vmm_open_kvm(struct error *err);

@@ -1,0 +1,62 @@
+/*
+ * A sandbox's machine: the device process, and the VMM or the emulator in its place. Both die with
+ * the supervisor. The guest sees the image as /dev/vda and the disk as /dev/vdb.
+ */
+#pragma once
+
+#include "base/error.h"
+
+enum machine_accel {
+    MACHINE_AUTO,
+    MACHINE_KVM,
+    MACHINE_EMULATE,
+};
+
+/* The descriptors remain the caller's, to close once machine_start has returned. */
+struct machine_config {
+    enum machine_accel accel;
+    unsigned cpus;
+    uint64_t memory;
+    const char *kernel; /* NULL: our own */
+    bool without_landlock;
+    bool cold; /* neither use a start snapshot nor make one */
+
+    int image, disk;
+    bool throwaway;     /* the disk dies with the run */
+    int fs, net, vsock; /* the device's end of each SOCK_SEQPACKET channel */
+};
+
+/* Embed it, and find the rest with container_of. */
+struct machine_events {
+    /* The kernel's log and the two processes' standard error: raw, hostile and without end. */
+    void (*logged)(struct machine_events *events, const char *text, size_t size);
+    /*
+     * Called once, unless machine_kill comes first, which it may call. `reason` is escaped text.
+     * `powered_off`: the guest shut down or rebooted, and nothing failed.
+     */
+    void (*ended)(struct machine_events *events, bool powered_off, const struct error *reason);
+};
+
+struct machine_status {
+    bool emulated;
+    bool restored;       /* it did not boot */
+    const char *why_not; /* why MACHINE_AUTO could not use KVM, or NULL */
+    /* Of clock_ns; 0 until it happens, and the last two always 0 under emulation. */
+    uint64_t spawned; /* both processes exist */
+    uint64_t built;   /* the VM and its vCPUs exist */
+    uint64_t entered; /* the guest is loaded or restored, and begins to run */
+};
+
+struct machine;
+
+/* Does not wait for the guest. A kernel that cannot be loaded is reported through `ended`. */
+struct machine *machine_start(const struct machine_config *config, struct machine_events *events,
+                              struct error *err);
+const struct machine_status *machine_status(const struct machine *machine);
+
+/* Stops the guest's CPUs, or lets them go on. Its wall clock is the caller's to set again. */
+int machine_pause(struct machine *machine, struct error *err);
+int machine_resume(struct machine *machine, struct error *err);
+
+/* Kills both processes and frees `machine`. It does not wait for KVM's slow teardown. */
+void machine_kill(struct machine *machine);
