@@ -1,0 +1,101 @@
+/*
+ * What a guest may see of the user's files and write into them: hidden paths, and the git guard.
+ * The file server asks before each change, and so does `apply`. docs/workspace.md has the rules.
+ *
+ * The guard looks at the disk afresh for each answer, so its caller makes one change at a time.
+ * Results are negative errnos. A refusal is -EPERM, and is explained on standard error.
+ */
+#pragma once
+
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "base/util.h"
+
+#define GUARD_RULES_MAX 512            /* every name that the guest uses is matched against each */
+#define GUARD_CONTENT_MAX (256 * MIB)  /* of a file that is judged: the index of a vast project */
+#define GUARD_INSPECTED_MAX (1U << 20) /* entries looked at to answer one question */
+
+/* A shared directory. */
+struct guard_root {
+    int fd;
+    const char *host, *guest; /* absolute, and free of links */
+};
+
+/* A path in one, with no link, "." or ".." before its last component. */
+struct guard_path {
+    const struct guard_root *root;
+    char text[PATH_MAX]; /* absolute, on the host */
+};
+
+enum guard_effect {
+    GUARD_HIDDEN,
+    GUARD_FROZEN, /* git on the host runs it or obeys it: it can be read and removed, no more */
+    GUARD_EFFECTS,
+};
+
+struct guard {
+    bool git; /* the git guard is on */
+    unsigned rule_count;
+    struct guard_rule {
+        enum guard_effect effect;
+        char *pattern; /* an absolute glob, where a component "**" stands for any number of them */
+    } rules[GUARD_RULES_MAX];
+};
+
+/* How a file's content is judged. */
+enum guard_kind {
+    GUARD_FREE, /* not at all */
+    GUARD_CONFIG,
+    GUARD_GITFILE,
+    GUARD_COMMONDIR,
+    GUARD_INDEX,
+    GUARD_TODO,
+    GUARD_STRATEGY,
+    GUARD_APPLY_OPTIONS,
+};
+
+struct guard_content {
+    char *bytes;
+    size_t size;
+};
+
+/* `relative` may be "", for the root. */
+int guard_path_init(struct guard_path *path, const struct guard_root *root, const char *relative);
+int guard_path_append(struct guard_path *path, const char *name);
+const char *guard_path_relative(const struct guard_path *path); /* "." for the root */
+
+/* A rule covers what it matches and all below that. `glob` follows the literal path `directory`. */
+int guard_add_rule(struct guard *guard, enum guard_effect effect, const char *directory,
+                   const char *glob);
+void guard_free(struct guard *guard);
+bool guard_covers(const struct guard *guard, enum guard_effect effect, const char *path);
+
+/*
+ * Freezes the hooks and settings that a repository at `directory`, if there is one, keeps among
+ * ordinary files. Call it for each directory from the root down, before a change below them.
+ */
+int guard_survey(struct guard *guard, const struct guard_path *directory);
+/* The same for the user's own git settings and the repositories around a root. Not confined. */
+int guard_survey_host(struct guard *guard, const struct guard_root *root);
+
+/* Each of these three gives the guard_kind of the file at that path. `type` is S_IFREG or such. */
+int guard_may_create(const struct guard *guard, const struct guard_path *path, mode_t type,
+                     const char *link_target);
+int guard_may_change(const struct guard *guard, const struct guard_path *path);
+/* For a rename or a hard link. Unless the answer is GUARD_FREE, only guard_install may do it. */
+int guard_may_move(const struct guard *guard, const struct guard_path *from,
+                   const struct guard_path *to);
+
+/*
+ * In place of a rename: judges `from`, puts a copy at `to` and removes `from`. Whoever still has
+ * `from` open or linked has no hold on the copy. `flags` may be RENAME_NOREPLACE.
+ */
+int guard_install(enum guard_kind kind, const struct guard_path *from, const struct guard_path *to,
+                  unsigned flags);
+
+/* Whether a file that holds `before` may come to hold `after`. */
+int guard_judge(enum guard_kind kind, const struct guard_path *path, struct guard_content before,
+                struct guard_content after);
+/* All of an open file, and a NUL. The bytes are the caller's to free. */
+int guard_read(int fd, struct guard_content *content);

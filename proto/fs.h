@@ -1,0 +1,58 @@
+/*
+ * The channel between the file server and the supervisor. A packet is one fs_message, cut off
+ * after the NUL of its text.
+ *
+ * Before it is confined the server receives the setup: shares, rules and shadows, then FS_SERVE.
+ * From then on it only asks, one thing at a time, for what its confinement keeps it from doing,
+ * and waits for an FS_ANSWER. The supervisor checks each question as it would the guest's own.
+ */
+#pragma once
+
+#include <limits.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+#include <time.h>
+
+#define FS_TAG "agentvm"
+#define FS_SHARES_MAX 128 /* each costs two processes a descriptor, out of perhaps 1,024 */
+#define FS_SHADOWS_MAX 64 /* every name that the guest looks up is compared with each */
+
+enum fs_message_kind {
+    FS_SHARE,      /* the next share, with its descriptor. The text is its path on the host */
+    FS_GUEST_PATH, /* where the guest mounts `share` */
+    FS_RULE,       /* `value` is a guard_effect, and the text is its pattern */
+    FS_SHADOW,     /* the text, a path in `share`, shows as an empty directory to mount on */
+    FS_SERVE,
+
+    /* Opens a single-file share anew. `value` is O_RDONLY, O_WRONLY, O_RDWR or O_PATH. */
+    FS_REOPEN,
+    /* For the text, a path in `share` that cannot be opened: a link, a socket, a mode of 0. */
+    FS_SET_MODE,
+    FS_SET_TIMES,
+    FS_ANSWER, /* `value` is an errno, or 0. That to FS_REOPEN comes with a descriptor */
+};
+
+enum fs_flag {
+    FS_READ_ONLY = 1 << 0, /* on FS_SHARE */
+    FS_GIT_GUARD = 1 << 1, /* on FS_SERVE */
+};
+
+struct fs_message {
+    uint32_t kind;
+    uint32_t share;
+    uint32_t value;
+    struct timespec times[2];
+    char text[PATH_MAX];
+};
+
+static inline size_t fs_message_size(const struct fs_message *message)
+{
+    return offsetof(struct fs_message, text) + strlen(message->text) + 1;
+}
+
+static inline int fs_message_is_whole(const struct fs_message *message, ptrdiff_t size)
+{
+    return size > (ptrdiff_t)offsetof(struct fs_message, text) &&
+           ((const char *)message)[size - 1] == '\0';
+}
