@@ -3,6 +3,7 @@
 #include <openssl/sha.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "image/reference.h"
 
@@ -37,6 +38,20 @@ void digest_of(const void *data, size_t size, char digest[IMAGE_DIGEST_SIZE])
 
     digest_add(state, data, size);
     digest_finish(state, digest);
+}
+
+int digest_of_file(int fd, uint64_t offset, uint64_t size, char digest[IMAGE_DIGEST_SIZE])
+{
+    EVP_MD_CTX *state = digest_start();
+    char buffer[64 * KIB];
+    ssize_t got;
+
+    for (uint64_t done = 0;
+         (got = pread(fd, buffer, MIN(sizeof(buffer), size - done), (off_t)(offset + done))) > 0;
+         done += (uint64_t)got)
+        digest_add(state, buffer, (size_t)got);
+    digest_finish(state, digest);
+    return (int)got;
 }
 
 int digest_check(const char *actual, const char *expected, struct error *err)

@@ -74,6 +74,7 @@ int image_make_disk(int fd, uint64_t size, bool journal, struct error *err)
         return 0;
     if (!cache || err->code != ENOENT)
         return -1;
-    AUTO_FREE char *made = helper_run("make-template", cache, name, err);
+    json_auto_t *made =
+        helper_run((const char *[]){"make-template", cache, name, NULL}, -1, true, err);
     return made ? apply(fd, cache, name, err) : -1;
 }

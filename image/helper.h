@@ -1,10 +1,14 @@
 /* Running agentvm-image, for the work that needs heavy libraries. */
 #pragma once
 
+#include <jansson.h>
+
 #include "base/error.h"
 
+#define HELPER_WORDS_MAX 4
+
 /*
- * Runs `agentvm-image COMMAND FIRST SECOND` to its end. Standard error is shared, for progress.
- * Returns its answer, for the caller to free. Where it fails, its answer becomes `err`.
+ * Runs it to its end with `words`, which end with NULL, and returns its answer. It reads `input`,
+ * which may be -1. Standard error is shared, for progress unless `quiet`.
  */
-char *helper_run(const char *command, const char *first, const char *second, struct error *err);
+json_t *helper_run(const char *const *words, int input, bool quiet, struct error *err);

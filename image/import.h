@@ -5,6 +5,8 @@
 
 /*
  * `path` is "-" for standard input. `record` gains the image's "digest" and "config". A root
- * tarball, which need not have a config of its own, keeps the one that `record` brings.
+ * tarball with no config of its own keeps the one that `record` brings. For `wanted`, see
+ * bundle_store.
  */
-int import_path(struct shelf *shelf, const char *path, json_t *record, struct error *err);
+int import_path(struct shelf *shelf, const char *path, const struct reference *wanted,
+                json_t *record, struct error *err);

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "image/inode.h"
+#include "image/limits.h"
 #include "image/progress.h"
 #include "image/xattrs.h"
 
@@ -20,7 +21,7 @@ struct layer {
     struct ext4 *ext4;
     struct stream *stream;
     struct archive *tar;
-    enum layer_kind kind;
+    json_t **config; /* NULL for an OCI layer */
     uint64_t size, fed;
 };
 
@@ -35,7 +36,7 @@ static la_ssize_t feed_tar(struct archive *tar, void *context, const void **piec
         archive_set_error(tar, EIO, "%s", err.text);
         return -1;
     }
-    if (got == 0 && layer->kind == LAYER_OCI) { /* `umoci insert` stops at its last file's end */
+    if (got == 0 && !layer->config) { /* `umoci insert` stops at its last file's end */
         *piece = padding;
         got = (ssize_t)(-layer->fed % TAR_BLOCK);
     }
@@ -126,14 +127,28 @@ static int apply_whiteout(struct tree *tree, const char *path, const char *name,
     return tree_whiteout(tree, directory, opaque ? NULL : name + strlen(WHITEOUT_PREFIX), err);
 }
 
+static int take_config(struct layer *layer, struct error *err)
+{
+    AUTO_FREE char *text = must_alloc(IMAGE_DOCUMENT_MAX);
+    la_ssize_t size = archive_read_data(layer->tar, text, IMAGE_DOCUMENT_MAX);
+
+    if (size < 0)
+        return stream_archive_error(layer->tar, err);
+    json_decref(*layer->config);
+    *layer->config = json_loadb(text, (size_t)size, 0, NULL);
+    return *layer->config ? 0 : error_set(err, "bad JSON");
+}
+
 static int apply_entry(struct layer *layer, struct archive_entry *entry, const char *path,
                        struct error *err)
 {
     struct tree *tree = &layer->ext4->tree;
     const char *name = basename(path);
 
-    if (layer->kind == LAYER_OCI && strncmp(name, WHITEOUT_PREFIX, strlen(WHITEOUT_PREFIX)) == 0)
+    if (!layer->config && strncmp(name, WHITEOUT_PREFIX, strlen(WHITEOUT_PREFIX)) == 0)
         return apply_whiteout(tree, path, name, err);
+    if (layer->config && strcmp(path, IMAGE_EXPORTED_CONFIG) == 0)
+        return take_config(layer, err);
     if (archive_entry_hardlink(entry))
         return tree_link(tree, path, archive_entry_hardlink(entry), err);
 
@@ -163,16 +178,16 @@ static int apply_entries(struct layer *layer, struct error *err)
     if (status != ARCHIVE_EOF)
         return stream_archive_error(layer->tar, err);
     /* libarchive takes an input that stops between two entries for a whole one. */
-    if (layer->kind == LAYER_ROOT &&
+    if (layer->config &&
         archive_filter_bytes(layer->tar, 0) == archive_read_header_position(layer->tar))
         return error_set(err, "the archive is truncated: it has no end marker");
     return 0;
 }
 
-int layer_apply(struct ext4 *ext4, struct stream *stream, uint64_t size, enum layer_kind kind,
+int layer_apply(struct ext4 *ext4, struct stream *stream, uint64_t size, json_t **config,
                 struct error *err)
 {
-    struct layer layer = {ext4, stream, archive_read_new(), kind, size, 0};
+    struct layer layer = {ext4, stream, archive_read_new(), config, size, 0};
 
     ext4->tree.layer++;
     archive_read_support_format_tar(layer.tar);

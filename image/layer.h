@@ -4,11 +4,10 @@
 #include "image/ext4.h"
 #include "image/stream.h"
 
-enum layer_kind {
-    LAYER_ROOT, /* a plain root tarball */
-    LAYER_OCI,  /* whiteouts apply, and the caller checks a digest */
-};
-
-/* Reads `stream`, which holds `size` stored bytes, as far as the end of the archive. */
-int layer_apply(struct ext4 *ext4, struct stream *stream, uint64_t size, enum layer_kind kind,
+/*
+ * Reads `stream`, which holds `size` stored bytes, as far as the end of the archive. `config` is
+ * NULL for an OCI layer, whose whiteouts apply. For a root tarball, *config is replaced by what the
+ * archive holds as IMAGE_EXPORTED_CONFIG, if anything.
+ */
+int layer_apply(struct ext4 *ext4, struct stream *stream, uint64_t size, json_t **config,
                 struct error *err);

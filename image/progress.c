@@ -4,12 +4,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/log.h"
 
 #define BAR "=============================="
 #define BAR_WIDTH ((int)sizeof(BAR) - 1)
-#define REDRAW_NS (100 * NS_PER_MS)
 #define ERASE_LINE "\r\033[K"
 
 static bool silent, drawn;
@@ -40,7 +38,7 @@ void progress_show(const char *label, uint64_t done, uint64_t total)
 
     if (silent || now < due || !total)
         return;
-    due = now + REDRAW_NS;
+    due = now + PROGRESS_REDRAW_NS;
     if (!isatty(STDERR_FILENO))
         return;
     fprintf(stderr, ERASE_LINE "%s [%-*.*s] %.1f of %.1f MiB", label, BAR_WIDTH,

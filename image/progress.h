@@ -1,7 +1,10 @@
 /* A progress bar on standard error, drawn only when that is a terminal. */
 #pragma once
 
+#include "base/clock.h"
 #include "base/util.h"
+
+#define PROGRESS_REDRAW_NS (100 * NS_PER_MS)
 
 /* Switches off the bar and the notes. */
 void progress_silence(void);

@@ -58,8 +58,9 @@ int image_open(struct image *image, const char *reference, bool quiet, struct er
     if (strcmp(entry, STORE_BASE) == 0) /* or a stranger's image of that name would be pulled */
         return error_set(err, "the image 'base' is not installed; run `make`, or give --image");
 
-    AUTO_FREE char *digest = helper_run("fetch", reference, quiet ? "--quiet" : NULL, err);
-    AUTO_FREE char *fetched = digest ? store_entry(digest, err) : NULL;
+    json_auto_t *answer = helper_run((const char *[]){"fetch", reference, NULL}, -1, quiet, err);
+    const char *digest = json_string_value(json_object_get(answer, "digest"));
+    AUTO_FREE char *fetched = digest ? store_entry_of_digest(digest) : NULL;
     return fetched ? open_entry(image, fetched, err) : -1;
 }
 

@@ -11,6 +11,9 @@
 #define IMAGE_DIGEST_SIZE                                                                          \
     sizeof("sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef")
 
+/* In an exported root, the file that carries the image's config. Importing takes it out again. */
+#define IMAGE_EXPORTED_CONFIG ".agentvm-image-config.json"
+
 struct image {
     char digest[IMAGE_DIGEST_SIZE]; /* names this content for good; image_open accepts it */
     int fd;                         /* the ext4 file, read-only */

@@ -42,6 +42,14 @@ int stream_archive_error(struct archive *archive, struct error *err)
                      archive_error_string(archive) ?: "the archive is damaged or cut short");
 }
 
+void stream_support_filters(struct archive *archive)
+{
+    archive_read_support_filter_gzip(archive);
+    archive_read_support_filter_zstd(archive);
+    archive_read_support_filter_xz(archive);
+    archive_read_support_filter_bzip2(archive);
+}
+
 static la_ssize_t read_input(struct archive *archive, void *context, const void **input)
 {
     struct stream *stream = context;
@@ -65,10 +73,7 @@ static int open_expander(struct archive *expander, struct stream *stream)
 {
     struct archive_entry *entry;
 
-    archive_read_support_filter_gzip(expander);
-    archive_read_support_filter_zstd(expander);
-    archive_read_support_filter_xz(expander);
-    archive_read_support_filter_bzip2(expander);
+    stream_support_filters(expander);
     archive_read_support_format_raw(expander);
     archive_read_support_format_empty(expander);
     return archive_read_open(expander, stream, NULL, read_input, NULL)

@@ -29,5 +29,7 @@ uint64_t stream_position(const struct stream *stream);
 /* Frees the stream. With `digests`, it first reads to the end, and can fail. */
 int stream_close(struct stream *stream, struct stream_digests *digests, struct error *err);
 
+/* Lets a reader expand the same formats as a stream. */
+void stream_support_filters(struct archive *archive);
 /* Fills `err` from libarchive's last error. */
 int stream_archive_error(struct archive *archive, struct error *err);
