@@ -1,4 +1,4 @@
-/* The supervisor's one loop: level-triggered descriptors and timers, on its one thread. */
+/* The one loop of a program with one thread: level-triggered descriptors, and timers. */
 #pragma once
 
 #include <sys/epoll.h>

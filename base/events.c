@@ -1,4 +1,4 @@
-#include "sandbox/events.h"
+#include "base/events.h"
 
 #include <errno.h>
 #include <limits.h>
