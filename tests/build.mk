@@ -1,4 +1,9 @@
 $(call unit_test,text)
+$(call unit_test,cursor,virtio/cursor.c)
+$(call unit_test,virtq,virtio/virtq.c virtio/memory.c)
+$(call unit_test,vhost_user,$(VIRTIO_BACKEND))
+$(call unit_test,blk,$(TEST_DRIVER) virtio/memory.c)
+$(call unit_test,vsock,$(TEST_DRIVER) virtio/memory.c)
 
 # `make test` builds what the tests need and runs them; ARGS goes to pytest.
 .PHONY: test test-slow test-inputs
