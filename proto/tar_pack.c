@@ -35,7 +35,7 @@ struct linked {
     char path[];
 };
 
-struct entry {
+struct member {
     const char *path, *target;
     char type;
     struct stat status;
@@ -77,7 +77,7 @@ static int fail(const struct packer *packer, const char *path, struct error *err
     return error_errno(err, "cannot read %s%s", packer->top, path + strlen(TAR_TOP));
 }
 
-static void add_record(struct entry *entry, const char *key, const void *value, size_t size)
+static void add_record(struct member *entry, const char *key, const void *value, size_t size)
 {
     size_t rest = strlen(key) + size + strlen(" =\n"), length = rest;
 
@@ -91,7 +91,7 @@ static void add_record(struct entry *entry, const char *key, const void *value, 
     entry->records_size += length;
 }
 
-static void set_text(struct entry *entry, char *field, size_t size, const char *key,
+static void set_text(struct member *entry, char *field, size_t size, const char *key,
                      const char *text)
 {
     memcpy(field, text, MIN(strlen(text), size));
@@ -105,7 +105,7 @@ static void set_octal(char *field, size_t size, uint64_t number)
         field[i] = (char)('0' + number % 8);
 }
 
-static void set_number(struct entry *entry, char *field, size_t size, const char *key,
+static void set_number(struct member *entry, char *field, size_t size, const char *key,
                        int64_t number)
 {
     char text[sizeof("-9223372036854775808")];
@@ -125,7 +125,7 @@ static int put_block(struct packer *packer, struct tar_header *header, struct er
 }
 
 /* Frees the entry's records. */
-static int put_header(struct packer *packer, struct entry *entry, struct error *err)
+static int put_header(struct packer *packer, struct member *entry, struct error *err)
 {
     const struct stat *status = &entry->status;
     struct tar_header header = {.type = entry->type}, pax = {.name = "pax", .type = TAR_PAX_TYPE};
@@ -149,7 +149,7 @@ static int put_header(struct packer *packer, struct entry *entry, struct error *
     return put_block(packer, &header, err);
 }
 
-static void add_xattrs(struct entry *entry, int fd)
+static void add_xattrs(struct member *entry, int fd)
 {
     char names[XATTR_LIST_MAX], value[XATTR_SIZE_MAX];
     ssize_t length = flistxattr(fd, names, sizeof(names));
@@ -169,7 +169,7 @@ static int compare_linked(const void *a, const void *b)
 }
 
 /* The name under which this file is in the archive already, if it is. */
-static const char *earlier_name(struct packer *packer, const struct entry *entry)
+static const char *earlier_name(struct packer *packer, const struct member *entry)
 {
     size_t size = strlen(entry->path) + 1;
     struct linked *linked = must_alloc(sizeof(*linked) + size);
@@ -188,7 +188,7 @@ static const char *earlier_name(struct packer *packer, const struct entry *entry
 }
 
 /* The header has promised a size, so a file that shrinks meanwhile is filled up with zeros. */
-static int put_content(struct packer *packer, const struct entry *entry, int fd, struct error *err)
+static int put_content(struct packer *packer, const struct member *entry, int fd, struct error *err)
 {
     size_t left = (size_t)entry->status.st_size;
 
@@ -197,6 +197,8 @@ static int put_content(struct packer *packer, const struct entry *entry, int fd,
             return -1;
         got = read(fd, packer->buffer + packer->used,
                    MIN(left, sizeof(packer->buffer) - packer->used));
+        if (got < 0 && errno == ENOENT) /* too late to leave it out */
+            break;
         if (got < 0)
             return fail(packer, entry->path, err);
     }
@@ -244,7 +246,7 @@ static char type_of(mode_t mode)
 static int pack(struct packer *packer, int dir, const char *name, const char *path, unsigned depth,
                 struct error *err)
 {
-    struct entry entry = {.path = path};
+    struct member entry = {.path = path};
     AUTO_FREE char *target = NULL;
     AUTO_CLOSE int fd = -1;
 
@@ -299,7 +301,7 @@ int tar_pack(const char *path, bool follow, int output, struct error *err)
 int tar_pack_root(int root, const char *extra_name, const char *text, int output, struct error *err)
 {
     AUTO_FREE struct packer *packer = must_alloc(sizeof(*packer));
-    struct entry extra = {
+    struct member extra = {
         .path = extra_name,
         .type = REGTYPE,
         .status = {.st_mode = 0644, .st_size = (off_t)strlen(text)},
