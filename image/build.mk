@@ -4,6 +4,8 @@ IMAGE_HELPER := $(filter-out image/store.c image/disk.c image/helper.c,$(wildcar
 IMAGE_LIBS := -larchive -lext2fs -lcom_err -lcurl -lcrypto -ljansson
 
 $(call program,programs,agentvm-image,$(IMAGE_HELPER),$(IMAGE_LIBS))
+$(call program,test-programs,tests/tar-tool,tests/images/tar_tool.c $(wildcard proto/tar_*.c))
+$(call unit_test,reference,image/reference.c)
 
 .PHONY: images
 all: images

@@ -173,7 +173,7 @@ static int apply_entries(struct layer *layer, struct error *err)
         const char *path = archive_entry_pathname(entry) ?: "";
 
         if (apply_entry(layer, entry, path, err) < 0)
-            return error_wrap(err, "%s", path);
+            return error_wrap(err, "%.256s", path);
     }
     if (status != ARCHIVE_EOF)
         return stream_archive_error(layer->tar, err);

@@ -300,12 +300,12 @@ int tree_link(struct tree *tree, const char *path, const char *target, struct er
     struct tree_entry *parent = resolve_parent(tree, TO_READ, target, name, err);
 
     if (!parent)
-        return error_wrap(err, "hard link to %s", target);
+        return error_wrap(err, "hard link to %.256s", target);
     struct tree_entry *entry = tree_find(parent->node, name);
     if (!entry || S_ISDIR(entry->node->mode))
-        return error_code(err, entry ? EISDIR : ENOENT, "hard link to %s", target);
+        return error_code(err, entry ? EISDIR : ENOENT, "hard link to %.256s", target);
     if (entry->node->links == HARD_LINKS_MAX)
-        return error_code(err, EMLINK, "hard link to %s", target);
+        return error_code(err, EMLINK, "hard link to %.256s", target);
     entry->node->links++;
     return tree_add(tree, path, entry->node, err);
 }

@@ -123,13 +123,11 @@ static int apply_record(struct entry *entry, char *key, struct error *err)
     return 0;
 }
 
-static int read_entry(struct unpacker *unpacker, struct error *err)
+/* Reads the records that the header in hand announces, and the header that they amend. */
+static int read_records(struct unpacker *unpacker, struct error *err)
 {
-    if (read_header(unpacker, err) < 0)
-        return -1;
-    if (unpacker->next.type != TAR_PAX_TYPE)
-        return 0;
     size_t size = unpacker->next.size;
+
     if (size > RECORDS_MAX)
         return malformed(err);
     AUTO_FREE char *records = must_alloc(size + 1);
@@ -146,6 +144,19 @@ static int read_entry(struct unpacker *unpacker, struct error *err)
         if (apply_record(&unpacker->next, space + 1, err) < 0)
             return -1;
     }
+    return 0;
+}
+
+static int read_entry(struct unpacker *unpacker, struct error *err)
+{
+    struct entry *entry = &unpacker->next;
+
+    if (read_header(unpacker, err) < 0 ||
+        (entry->type == TAR_PAX_TYPE && read_records(unpacker, err) < 0))
+        return -1;
+    char *slash = strrchr(entry->path, '/');
+    if (slash && !slash[1])
+        *slash = '\0';
     return 0;
 }
 
