@@ -1,10 +1,13 @@
 /*
  * Between the supervisor and agentvm-vmm, on a SOCK_SEQPACKET socket. The supervisor sends one
  * vmm_setup, then requests. The VMM sends events, and ends when the socket closes.
+ * agentvm-emulator is started in the same way, but only boots, and takes no request.
  */
 #pragma once
 
 #include "base/error.h"
+
+#define VMM_EMULATOR "qemu-system-x86_64"
 
 #define VMM_CPUS_MAX 64             /* the guest kernel's NR_CPUS */
 #define VMM_MEMORY_MIN (64 * MIB)   /* the kernel and init need half of it */
@@ -57,12 +60,14 @@ enum vmm_request {
 enum vmm_event_kind {
     VMM_BOOTED,
     VMM_RESTORED,
-    VMM_READY,      /* paused at the ready point */
-    VMM_SAVED,      /* the VMM has closed the file */
-    VMM_NOT_SAVED,  /* with text. The guest can go on */
-    VMM_RESET,      /* the guest powered off, rebooted or panicked. The last event */
-    VMM_BAD_KERNEL, /* with text. The last event */
-    VMM_FAILED,     /* with text. The last event */
+    VMM_READY,     /* paused at the ready point */
+    VMM_SAVED,     /* the VMM has closed the file */
+    VMM_NOT_SAVED, /* with text. The guest can go on */
+    /* After any of these the VMM ends. All but the first come with text. */
+    VMM_RESET, /* the guest powered off, rebooted or panicked */
+    VMM_BAD_KERNEL,
+    VMM_BAD_SNAPSHOT,
+    VMM_FAILED,
 };
 
 struct vmm_event {

@@ -35,6 +35,8 @@ struct machine_events {
      * `powered_off`: the guest shut down or rebooted, and nothing failed.
      */
     void (*ended)(struct machine_events *events, bool powered_off, const struct error *reason);
+    /* Optional. A write to the disk waits for room on the host. Repeated while that lasts. */
+    void (*disk_full)(struct machine_events *events);
 };
 
 struct machine_status {

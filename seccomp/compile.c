@@ -12,8 +12,6 @@
 #define SYSCALL_NUMBERS 512 /* x86-64 has none above */
 
 #pragma weak policy_fs
-#pragma weak policy_vmm
-#pragma weak policy_emulator
 static const struct policy *const parts[CONFINE_POLICIES][4] = {
     [CONFINE_VMM] = {&policy_runtime, &policy_vmm},
     [CONFINE_EMULATOR] = {&policy_emulator},
@@ -40,7 +38,8 @@ static void add_rule(scmp_filter_ctx filter, const struct policy_rule *rule)
 
 static void print_filter(const struct policy *const *part)
 {
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_TRAP);
+    int otherwise = (*part)->otherwise_errno;
+    scmp_filter_ctx filter = seccomp_init(otherwise ? SCMP_ACT_ERRNO(otherwise) : SCMP_ACT_TRAP);
     int program = memfd_create("filter", 0);
     struct sock_filter step;
 

@@ -18,6 +18,7 @@ struct policy_rule {
 struct policy {
     const struct policy_rule *rules;
     size_t count;
+    int otherwise_errno; /* if not 0, what no rule names fails with it, and the process lives */
 };
 
 /* clang-format off */
@@ -31,7 +32,7 @@ struct policy {
 /* For an argument of type int, of which the kernel ignores the upper half. */
 #define ARG_INT_IS(index, value) ARG_BITS(index, UINT32_MAX, (uint32_t)(value))
 
-#define POLICY(rules) {rules, ARRAY_SIZE(rules)}
+#define POLICY(rules) {rules, ARRAY_SIZE(rules), 0}
 /* clang-format on */
 
 extern const struct policy policy_runtime, policy_devices, policy_fs, policy_vmm, policy_emulator;

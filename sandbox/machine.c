@@ -1,0 +1,298 @@
+/* Watches a running machine. Either of its processes may have fallen to the guest. */
+#include "sandbox/machine.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/events.h"
+#include "base/fd.h"
+#include "base/text.h"
+#include "proto/devices.h"
+#include "proto/vmm.h"
+#include "sandbox/machine_launch.h"
+#include "sandbox/machine_log.h"
+
+#define LOG_READ_SIZE (64 * KIB) /* all that a pipe holds */
+
+struct machine {
+    struct machine_events *events;
+    struct machine_launch launch;
+    struct machine_status status;
+    struct machine_log log;
+    struct event_watch vmm_watch, devices_watch, log_watch;
+    bool started, paused;
+    bool awaits_ready;  /* true once at most: a later claim would poison the cache */
+    int start_snapshot; /* while the VMM writes it */
+};
+
+static void read_log(struct machine *machine)
+{
+    static char text[LOG_READ_SIZE];
+    ssize_t size = read(machine->launch.log, text, sizeof(text));
+
+    if (size == 0)
+        events_unwatch(&machine->log_watch);
+    if (size <= 0)
+        return;
+    machine_log_add(&machine->log, text, (size_t)size);
+    machine->events->logged(machine->events, text, (size_t)size);
+}
+
+static void log_ready(struct event_watch *watch, unsigned events)
+{
+    (void)events;
+    read_log(container_of(watch, struct machine, log_watch));
+}
+
+static void stop_watching(struct machine *machine)
+{
+    events_unwatch(&machine->vmm_watch);
+    events_unwatch(&machine->devices_watch);
+    events_unwatch(&machine->log_watch);
+}
+
+static void end(struct machine *machine, bool powered_off, const struct error *reason)
+{
+    /* The snapshot may be to blame, and is cheap to make again. */
+    if (!powered_off && machine->launch.cache.dir >= 0)
+        machine_cache_remove(&machine->launch.cache);
+    stop_watching(machine);
+    machine->events->ended(machine->events, powered_off, reason);
+}
+
+static void end_by_reset(struct machine *machine)
+{
+    const struct machine_log *log = &machine->log;
+    struct error reason;
+
+    read_log(machine);
+    if (log->panic[0])
+        error_format(&reason, 0, "the guest's kernel panicked: %s%s%s", log->panic,
+                     log->before_panic[0] ? ", after: " : "", log->before_panic);
+    else
+        error_format(&reason, 0, "the guest shut down");
+    end(machine, !log->panic[0], &reason);
+}
+
+/* It has closed its socket. The signal keeps the wait short, and changes no earlier status. */
+static int reap(struct machine_process *process)
+{
+    int status = 0;
+
+    kill(process->pid, SIGKILL);
+    waitpid(process->pid, &status, 0);
+    process->pid = 0;
+    return status;
+}
+
+static void end_by_exit(struct machine *machine, const char *name, int status)
+{
+    struct error reason;
+
+    read_log(machine);
+    if (WIFSIGNALED(status))
+        error_format(&reason, 0, "%s was killed by signal %d (%s)", name, WTERMSIG(status),
+                     strsignal(WTERMSIG(status)));
+    else if (machine->log.complaint[0])
+        error_format(&reason, 0, "%s", machine->log.complaint);
+    else
+        error_format(&reason, 0, "%s ended with status %d", name, WEXITSTATUS(status));
+    end(machine, false, &reason);
+}
+
+static int ask_vmm(struct machine *machine, uint32_t request, const int *file, struct error *err)
+{
+    int socket = machine->launch.vmm.socket;
+
+    if (fd_send(socket, &request, sizeof(request), file, file ? 1 : 0, MSG_DONTWAIT) < 0)
+        return error_errno(err, "cannot reach the VMM");
+    return 0;
+}
+
+/* A run whose snapshot cannot be kept goes on all the same. */
+static void finish_start_snapshot(struct machine *machine, const struct error *failure)
+{
+    struct error ignored;
+
+    if (failure) {
+        AUTO_FREE char *line = must_format("no start snapshot was kept: %s\n", failure->text);
+
+        machine->events->logged(machine->events, line, strlen(line));
+    }
+    fd_close(&machine->start_snapshot);
+    if (!machine->paused)
+        ask_vmm(machine, VMM_RESUME, NULL, &ignored);
+}
+
+static void begin_start_snapshot(struct machine *machine)
+{
+    struct error err;
+
+    machine->awaits_ready = false;
+    machine->start_snapshot = machine_cache_begin(&machine->launch.cache, &err);
+    if (machine->start_snapshot < 0 || ask_vmm(machine, VMM_SAVE, &machine->start_snapshot, &err))
+        finish_start_snapshot(machine, &err);
+}
+
+static void note_start(struct machine *machine, const struct vmm_event *event)
+{
+    machine->started = true;
+    machine->status.restored = event->kind == VMM_RESTORED;
+    machine->status.built = event->built;
+    machine->status.entered = event->entered;
+    machine->awaits_ready = event->kind == VMM_BOOTED && machine->launch.cache.dir >= 0;
+}
+
+static void note_save(struct machine *machine, bool saved, struct error *err)
+{
+    if (machine->start_snapshot < 0)
+        return;
+    saved = saved && machine_cache_store(&machine->launch.cache, machine->start_snapshot, err) == 0;
+    finish_start_snapshot(machine, saved ? NULL : err);
+}
+
+static void handle_event(struct machine *machine, const struct vmm_event *event)
+{
+    struct error said = {0};
+
+    text_escape(said.text, sizeof(said.text), event->text,
+                strnlen(event->text, sizeof(event->text)));
+    switch (event->kind) {
+    case VMM_BOOTED:
+    case VMM_RESTORED:
+        if (!machine->started)
+            note_start(machine, event);
+        return;
+    case VMM_READY:
+        if (machine->awaits_ready)
+            begin_start_snapshot(machine);
+        return;
+    case VMM_SAVED:
+    case VMM_NOT_SAVED:
+        return note_save(machine, event->kind == VMM_SAVED, &said);
+    case VMM_RESET:
+        return end_by_reset(machine);
+    case VMM_BAD_KERNEL:
+        error_prepend(&said, "cannot boot the kernel %s", machine->launch.kernel);
+        break;
+    case VMM_BAD_SNAPSHOT:
+        error_prepend(&said, "cannot restore the snapshot");
+        break;
+    default:
+        break;
+    }
+    end(machine, false, &said);
+}
+
+/* The device process ends quietly when the VMM does, which then has the reason. */
+static bool ended_by_devices(struct machine *machine)
+{
+    struct machine_process *devices = &machine->launch.devices;
+    struct devices_report report;
+    ssize_t size = fd_receive(devices->socket, &report, sizeof(report), NULL, MSG_DONTWAIT);
+
+    if (size == sizeof(report) && report.event == DEVICES_DISK_FULL && machine->events->disk_full)
+        machine->events->disk_full(machine->events);
+    if (size != 0 || !devices->pid)
+        return false;
+
+    int status = reap(devices);
+    events_unwatch(&machine->devices_watch);
+    if (status)
+        end_by_exit(machine, devices->name, status);
+    return status;
+}
+
+static void devices_ready(struct event_watch *watch, unsigned events)
+{
+    (void)events;
+    ended_by_devices(container_of(watch, struct machine, devices_watch));
+}
+
+static void vmm_ready(struct event_watch *watch, unsigned events)
+{
+    struct machine *machine = container_of(watch, struct machine, vmm_watch);
+    struct machine_process *vmm = &machine->launch.vmm;
+    struct vmm_event event;
+    ssize_t size = fd_receive(vmm->socket, &event, sizeof(event), NULL, MSG_DONTWAIT);
+    bool whole = size == sizeof(event);
+
+    (void)events;
+    if (size < 0 && errno == EAGAIN)
+        return;
+    if ((!whole || event.kind > VMM_RESET) && ended_by_devices(machine))
+        return;
+    if (whole)
+        return handle_event(machine, &event);
+
+    int status = reap(vmm);
+    if (status == 0 && machine->status.emulated)
+        end_by_reset(machine);
+    else
+        end_by_exit(machine, machine->status.emulated ? VMM_EMULATOR : vmm->name, status);
+}
+
+struct machine *machine_start(const struct machine_config *config, struct machine_events *events,
+                              struct error *err)
+{
+    struct machine *machine = must_alloc(sizeof(*machine));
+    struct machine_launch *launch = &machine->launch;
+
+    machine->start_snapshot = -1;
+    if (machine_launch(launch, config, err) < 0) {
+        machine_kill(machine);
+        return NULL;
+    }
+    machine->events = events;
+    machine->status = (struct machine_status){
+        .emulated = launch->emulated,
+        .why_not = launch->why_not.text[0] ? launch->why_not.text : NULL,
+        .spawned = clock_ns(),
+    };
+    machine->vmm_watch.ready = vmm_ready;
+    machine->devices_watch.ready = devices_ready;
+    machine->log_watch.ready = log_ready;
+    events_watch(&machine->vmm_watch, launch->vmm.socket, EPOLLIN);
+    events_watch(&machine->devices_watch, launch->devices.socket, EPOLLIN);
+    events_watch(&machine->log_watch, launch->log, EPOLLIN);
+    return machine;
+}
+
+const struct machine_status *machine_status(const struct machine *machine)
+{
+    return &machine->status;
+}
+
+static int set_paused(struct machine *machine, bool paused, struct error *err)
+{
+    if (!machine->launch.vmm.pid)
+        return error_set(err, "the machine has ended");
+    machine->paused = paused;
+    if (!machine->status.emulated)
+        return ask_vmm(machine, paused ? VMM_PAUSE : VMM_RESUME, NULL, err);
+    if (kill(machine->launch.vmm.pid, paused ? SIGSTOP : SIGCONT) < 0)
+        return error_errno(err, "cannot signal the emulator");
+    return 0;
+}
+
+int machine_pause(struct machine *machine, struct error *err)
+{
+    return set_paused(machine, true, err);
+}
+
+int machine_resume(struct machine *machine, struct error *err)
+{
+    return set_paused(machine, false, err);
+}
+
+void machine_kill(struct machine *machine)
+{
+    stop_watching(machine);
+    machine_launch_end(&machine->launch);
+    fd_close(&machine->start_snapshot);
+    free(machine);
+}

@@ -1,0 +1,32 @@
+/*
+ * The cache of start snapshots. A file appears in it whole or not at all, so concurrent runs need
+ * no lock. One serves only until the host reboots: it is never synced, and after a reboot a read
+ * from disk would be no faster than a boot.
+ */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "base/error.h"
+
+#define MACHINE_CACHE_FILES_MAX 16
+#define MACHINE_CACHE_BYTES_MAX GIB /* besides the newest. One of the default size has 90 MiB */
+
+struct machine_cache {
+    int dir;
+    char host_boot[9];
+    uint64_t key;
+};
+
+/* Then add to the key all that the guest has seen by its ready point. */
+int machine_cache_open(struct machine_cache *cache, struct error *err);
+void machine_cache_add(struct machine_cache *cache, const void *bytes, size_t size);
+void machine_cache_add_file(struct machine_cache *cache, const struct stat *file);
+
+/* The snapshot, read-only, or -1 if there is none or it was changed since it was stored. */
+int machine_cache_find(const struct machine_cache *cache);
+void machine_cache_remove(const struct machine_cache *cache);
+
+/* An empty file with no name, for machine_cache_store once it is written. */
+int machine_cache_begin(const struct machine_cache *cache, struct error *err);
+int machine_cache_store(const struct machine_cache *cache, int file, struct error *err);

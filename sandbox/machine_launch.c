@@ -1,0 +1,213 @@
+#include "sandbox/machine_launch.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/paths.h"
+#include "base/spawn.h"
+#include "proto/devices.h"
+#include "proto/vmm.h"
+
+/*
+ * Whoever runs in the guest is root there, so write-protecting its kernel buys nothing, and costs
+ * RCU barriers. No device needs bounce buffers, and there is no PIT to check the timers against.
+ */
+#define COMMAND_LINE                                                                               \
+    "console=ttyS0 quiet panic=-1 rodata=off swiotlb=noforce no_timer_check tsc=reliable"
+
+/* The VMM's descriptors, by their numbers there, and the device's end of each vhost-user socket. */
+struct parts {
+    int fds[VMM_FDS];
+    int backends[VMM_DEVICES];
+    char *vmm, *devices;
+};
+
+static void close_parts(struct parts *parts)
+{
+    for (int i = STDERR_FILENO; i < VMM_FDS; i++)
+        fd_close(&parts->fds[i]);
+    for (int i = 0; i < VMM_DEVICES; i++)
+        fd_close(&parts->backends[i]);
+    free(parts->vmm);
+    free(parts->devices);
+}
+
+static int make_pair(int type, int *ours, int *theirs, struct error *err)
+{
+    int ends[2];
+
+    if (socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_errno(err, "cannot make a socket pair");
+    *ours = ends[0];
+    *theirs = ends[1];
+    return 0;
+}
+
+static int check_size(const struct machine_config *config, struct error *err)
+{
+    if (config->cpus < 1 || config->cpus > VMM_CPUS_MAX)
+        return error_set(err, "--cpus must be from 1 to %d", VMM_CPUS_MAX);
+    if (config->memory < VMM_MEMORY_MIN || config->memory > VMM_MEMORY_MAX)
+        return error_set(err, "--memory must be from %luM to %luG", VMM_MEMORY_MIN / MIB,
+                         VMM_MEMORY_MAX / GIB);
+    return 0;
+}
+
+static int choose_vmm(struct machine_launch *launch, enum machine_accel accel, struct parts *parts,
+                      struct error *err)
+{
+    if (accel != MACHINE_EMULATE)
+        parts->fds[VMM_FD_KVM] = vmm_open_kvm(accel == MACHINE_KVM ? err : &launch->why_not);
+    launch->emulated = parts->fds[VMM_FD_KVM] < 0;
+    if (launch->emulated && accel == MACHINE_KVM)
+        return error_wrap(err, "--accel kvm");
+    launch->vmm.name = launch->emulated ? "agentvm-emulator" : "agentvm-vmm";
+    parts->vmm = paths_part(launch->vmm.name, err);
+    parts->devices = paths_part(launch->devices.name, err);
+    return parts->vmm && parts->devices ? 0 : -1;
+}
+
+static int open_files(struct machine_launch *launch, const char *kernel, struct parts *parts,
+                      struct error *err)
+{
+    AUTO_FREE char *initramfs = paths_part("initramfs", err);
+    int log[2];
+
+    launch->kernel = kernel ? must_format("%s", kernel) : paths_part("vmlinux", err);
+    if (!launch->kernel || !initramfs)
+        return -1;
+    parts->fds[VMM_FD_KERNEL] = open(launch->kernel, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (parts->fds[VMM_FD_KERNEL] < 0)
+        return error_errno(err, "cannot open the kernel %s", launch->kernel);
+    parts->fds[VMM_FD_INITRAMFS] = open(initramfs, O_RDONLY | O_CLOEXEC);
+    if (parts->fds[VMM_FD_INITRAMFS] < 0)
+        return error_errno(err, "cannot open %s", initramfs);
+    if (pipe2(log, O_CLOEXEC) < 0)
+        return error_errno(err, "cannot make a pipe");
+    launch->log = log[0];
+    parts->fds[STDOUT_FILENO] = parts->fds[STDERR_FILENO] = log[1];
+    fcntl(launch->log, F_SETFL, O_NONBLOCK);
+    return 0;
+}
+
+/* A run that cannot use the cache only starts more slowly. */
+static void find_start_snapshot(struct machine_cache *cache, const struct machine_config *config,
+                                struct parts *parts, struct vmm_setup *setup)
+{
+    struct stat files[5], disk;
+    struct error ignored;
+
+    if (fstat(parts->fds[VMM_FD_KERNEL], &files[0]) < 0 ||
+        fstat(parts->fds[VMM_FD_INITRAMFS], &files[1]) < 0 || fstat(config->image, &files[2]) < 0 ||
+        stat(parts->vmm, &files[3]) < 0 || stat(parts->devices, &files[4]) < 0 ||
+        fstat(config->disk, &disk) < 0 || machine_cache_open(cache, &ignored) < 0)
+        return;
+
+    uint64_t shape[] = {setup->cpus, setup->memory, (uint64_t)disk.st_size, config->throwaway};
+    machine_cache_add(cache, shape, sizeof(shape));
+    machine_cache_add(cache, setup->command_line, sizeof(setup->command_line));
+    for (size_t i = 0; i < ARRAY_SIZE(files); i++)
+        machine_cache_add_file(cache, &files[i]);
+    parts->fds[VMM_FD_SNAPSHOT] = machine_cache_find(cache);
+    setup->start = VMM_RESTORE_OR_PREPARE;
+}
+
+/* Its socket already holds what it needs to begin, so that it never waits for us. */
+static int spawn(struct machine_process *process, const char *path, const int *fds, unsigned count,
+                 struct error *err)
+{
+    struct spawn spawn = {.argv = (const char *[]){path, NULL},
+                          .env = (const char *[]){NULL},
+                          .fds = fds,
+                          .fd_count = count,
+                          .new_session = true};
+    pid_t pid = spawn_start(&spawn, err);
+
+    process->pid = MAX(pid, 0);
+    return pid < 0 ? -1 : 0;
+}
+
+static int start_vmm(struct machine_process *vmm, const struct vmm_setup *setup,
+                     struct parts *parts, struct error *err)
+{
+    for (int i = 0; i < VMM_DEVICES; i++)
+        if (make_pair(SOCK_STREAM, &parts->fds[VMM_FD_DEVICES + i], &parts->backends[i], err) < 0)
+            return -1;
+    if (make_pair(SOCK_SEQPACKET, &vmm->socket, &parts->fds[VMM_FD_CONTROL], err) < 0)
+        return -1;
+    if (fd_send(vmm->socket, setup, sizeof(*setup), NULL, 0, 0) < 0)
+        return error_errno(err, "cannot describe the machine");
+    return spawn(vmm, parts->vmm, parts->fds, VMM_FDS, err);
+}
+
+static int start_devices(struct machine_process *devices, const struct machine_config *config,
+                         const struct parts *parts, struct error *err)
+{
+    const struct {
+        struct devices_attach attach;
+        int fd;
+    } list[VMM_DEVICES] = {
+        [VMM_IMAGE] = {{DEVICES_BLK, 0}, config->image},
+        [VMM_DISK] = {{DEVICES_BLK, config->throwaway ? DEVICES_THROWAWAY : 0}, config->disk},
+        [VMM_FS] = {{DEVICES_FS, 0}, config->fs},
+        [VMM_NET] = {{DEVICES_NET, 0}, config->net},
+        [VMM_VSOCK] = {{DEVICES_VSOCK,
+                        DEVICES_LAST | (config->without_landlock ? DEVICES_WITHOUT_LANDLOCK : 0)},
+                       config->vsock},
+    };
+    AUTO_CLOSE int setup = -1;
+
+    if (make_pair(SOCK_SEQPACKET, &devices->socket, &setup, err) < 0)
+        return -1;
+    for (int i = 0; i < VMM_DEVICES; i++)
+        if (fd_send(devices->socket, &list[i].attach, sizeof(list[i].attach),
+                    (int[]){parts->backends[i], list[i].fd}, 2, 0) < 0)
+            return error_errno(err, "cannot describe the devices");
+
+    int fds[] = {-1, -1, parts->fds[STDERR_FILENO], [DEVICES_SETUP_FD] = setup};
+    return spawn(devices, parts->devices, fds, ARRAY_SIZE(fds), err);
+}
+
+int machine_launch(struct machine_launch *launch, const struct machine_config *config,
+                   struct error *err)
+{
+    __attribute__((cleanup(close_parts))) struct parts parts = {
+        .fds = {[0 ... VMM_FDS - 1] = -1}, .backends = {[0 ... VMM_DEVICES - 1] = -1}};
+    struct vmm_setup setup = {.memory = roundup(config->memory, VMM_MEMORY_UNIT),
+                              .cpus = config->cpus,
+                              .without_landlock = config->without_landlock,
+                              .command_line = COMMAND_LINE};
+
+    *launch = (struct machine_launch){.vmm = {.socket = -1},
+                                      .devices = {.name = "agentvm-devices", .socket = -1},
+                                      .log = -1,
+                                      .cache = {.dir = -1}};
+    if (check_size(config, err) < 0 || choose_vmm(launch, config->accel, &parts, err) < 0 ||
+        open_files(launch, config->kernel, &parts, err) < 0)
+        return -1;
+    /* Another kernel has no ready point, and would leave it to the workload to claim one. */
+    if (!launch->emulated && !config->cold && !config->kernel)
+        find_start_snapshot(&launch->cache, config, &parts, &setup);
+    if (start_vmm(&launch->vmm, &setup, &parts, err) < 0)
+        return -1;
+    return start_devices(&launch->devices, config, &parts, err);
+}
+
+static void end_process(struct machine_process *process)
+{
+    if (process->pid)
+        kill(process->pid, SIGKILL);
+    fd_close(&process->socket);
+}
+
+void machine_launch_end(struct machine_launch *launch)
+{
+    end_process(&launch->devices);
+    end_process(&launch->vmm);
+    fd_close(&launch->log);
+    fd_close(&launch->cache.dir);
+    free(launch->kernel);
+}

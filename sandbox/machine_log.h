@@ -1,0 +1,18 @@
+/* Picks the lines that explain a machine's end out of its log, which the guest can write to. */
+#pragma once
+
+#include "base/util.h"
+
+#define MACHINE_LINE_SIZE 256 /* a longer line is cut */
+
+/* Zeroed, it is empty. The results are escaped, and empty if there was no such line. */
+struct machine_log {
+    char panic[MACHINE_LINE_SIZE];
+    char before_panic[MACHINE_LINE_SIZE]; /* the line before that; until then, the latest */
+    char complaint[MACHINE_LINE_SIZE];    /* the latest of one of the machine's processes */
+
+    char line[MACHINE_LINE_SIZE];
+    size_t length;
+};
+
+void machine_log_add(struct machine_log *log, const char *text, size_t size);

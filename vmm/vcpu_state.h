@@ -1,0 +1,39 @@
+/* A vCPU's registers, to and from a snapshot. KVM checks what it is given. */
+#pragma once
+
+#include "vmm/kvm.h"
+
+#define VCPU_MSRS_MAX 255 /* KVM takes no more in one call */
+
+/* A struct kvm_msr_list: those that KVM says are worth saving. */
+struct vcpu_msr_list {
+    uint32_t count;
+    uint32_t indices[VCPU_MSRS_MAX];
+};
+
+/* A struct kvm_msrs. */
+struct vcpu_msrs {
+    uint32_t count, padding;
+    struct kvm_msr_entry entries[VCPU_MSRS_MAX];
+};
+
+struct vcpu_state {
+    struct kvm_mp_state activity;
+    struct kvm_regs registers;
+    struct kvm_sregs special;
+    struct kvm_debugregs debug;
+    struct kvm_xcrs xcrs;
+    uint32_t xsave[sizeof(struct kvm_xsave) / sizeof(uint32_t)];
+    struct kvm_lapic_state lapic;
+    struct kvm_vcpu_events events;
+    struct vcpu_msrs msrs;
+};
+
+int vcpu_state_list_msrs(int kvm, struct vcpu_msr_list *list, struct error *err);
+
+/* Sets what firmware would have, before a boot. */
+int vcpu_state_init(int vcpu, struct error *err);
+
+int vcpu_state_save(int vcpu, const struct vcpu_msr_list *list, struct vcpu_state *state,
+                    struct error *err);
+int vcpu_state_restore(int vcpu, const struct vcpu_state *state, struct error *err);
