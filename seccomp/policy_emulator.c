@@ -85,6 +85,8 @@ static const struct policy_rule rules[] = {
     ALLOW(getpeername),
     ALLOW(getsockopt),
     ALLOW(shutdown),
+    REFUSE(socket, 0), /* these do nothing: see vmm/emulator.c */
+    REFUSE(connect, 0),
     ALLOW_IF(fcntl, ARG_INT_IS(1, F_GETFD)), /* not F_SETOWN, which would signal others */
     ALLOW_IF(fcntl, ARG_INT_IS(1, F_SETFD)),
     ALLOW_IF(fcntl, ARG_INT_IS(1, F_GETFL)),

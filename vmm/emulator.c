@@ -87,16 +87,21 @@ static char *machine_options(const struct vmm_setup *setup)
     FILE *out = open_memstream(&text, &size);
 
     fprintf(out,
-            "-nodefaults -no-user-config -display none -no-reboot -serial stdio "
+            "-nodefaults -no-user-config -display none -no-reboot "
+            "-chardev file,id=log,path=/proc/self/fd/1,append=on -serial chardev:log "
             "-sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny "
             "-M microvm,acpi=off,rtc=on,memory-backend=ram -accel tcg,tb-size=256 -cpu max -smp %u "
             "-m %luM -object memory-backend-memfd,id=ram,share=on,size=%lu "
             "-kernel /proc/self/fd/%d -initrd /proc/self/fd/%d "
             "-global virtio-mmio.force-legacy=false",
             setup->cpus, setup->memory / MIB, setup->memory, VMM_FD_KERNEL, VMM_FD_INITRAMFS);
-    for (int i = 0; i < VMM_DEVICES; i++)
-        fprintf(out, " -chardev socket,id=c%d,fd=%d %sc%d", i, VMM_FD_DEVICES + i,
-                device_options[i], i);
+    for (int i = 0; i < VMM_DEVICES; i++) {
+        if (i == VMM_NET)
+            fprintf(out, " -chardev socket,id=c%d,path=/dev/stdin", i);
+        else
+            fprintf(out, " -chardev socket,id=c%d,fd=%d", i, VMM_FD_DEVICES + i);
+        fprintf(out, " %sc%d", device_options[i], i);
+    }
     fprintf(out, " -device virtio-net-device,netdev=net,host_mtu=%d", NET_MTU);
     fclose(out);
     return text;
@@ -131,6 +136,12 @@ int main(void)
         log_line("no machine came: agentvm-kvm starts this program itself");
         return EXIT_FAILURE;
     }
+    /*
+     * For a network device, QEMU takes only a socket that it has connected to a path itself. It
+     * may make none, so its filter lets socket and connect do nothing and return 0: this one.
+     */
+    dup2(VMM_FD_DEVICES + VMM_NET, STDIN_FILENO);
+    close(VMM_FD_DEVICES + VMM_NET);
     arguments[2] = must_format("reboot=t tsc_early_khz=%lu %s", tsc_khz(), setup.command_line);
     arguments[3] = strtok(machine_options(&setup), " ");
     for (size_t i = 4; arguments[i - 1]; i++)
