@@ -159,7 +159,7 @@ static int parse_url(struct rule *rule, const char *scheme, char *rest, struct e
     static const struct {
         const char *name;
         uint16_t port;
-    } schemes[] = {{"http", 80}, {"https", 443},     {"ws", 80},      {"wss", 443}, {"ssh", 22},
+    } schemes[] = {{"http", 80},  {"https", 443},     {"ws", 80},      {"wss", 443}, {"ssh", 22},
                    {"git", 9418}, {"git+https", 443}, {"git+ssh", 22}, {"tcp", 0},   {"udp", 0}};
     bool known = false;
 

@@ -1,3 +1,9 @@
 NET_RULES := netstack/rules.c netstack/rules_text.c
+# The firewall and the resolver, which need nothing else of the supervisor: see broker.h.
+NET_BROKER := $(NET_RULES) $(addprefix sandbox/net/,audit.c broker.c denials.c dial.c flows.c \
+	guarded.c judge.c names.c orders.c policy.c presets.c questions.c resolver.c upstream.c)
+NET_BROKER_LIBS := -lcares -ljansson -Xlinker --wrap=getservbyname -Xlinker --wrap=getservbyport_r
 
 $(call unit_test,rules,$(NET_RULES))
+$(call program,test-programs bench-programs,tests/net-broker,tests/programs/net_broker.c \
+	$(NET_BROKER),$(STATIC) $(NET_BROKER_LIBS))

@@ -201,8 +201,12 @@ static void compare_with_a_walk(const struct rules *rules)
 {
     const struct rule *matching = NULL, *allowing = NULL;
     char name[16];
-    struct rules_query query = {pick(4) ? name : NULL, pick(4) ? random_address() : 0, pick(8),
-                                1 << pick(3), !pick(4), !pick(4)};
+    struct rules_query query = {pick(4) ? name : NULL,
+                                pick(4) ? random_address() : 0,
+                                pick(8),
+                                1 << pick(3),
+                                !pick(4),
+                                !pick(4)};
 
     random_name(name);
     for (unsigned i = rules->count; i--;) {

@@ -1,0 +1,81 @@
+/*
+ * The first rule that matches the name or the address decides; with none, the mode does. A private
+ * address needs more: that the first rule which is specific about it allows it too.
+ */
+#include "sandbox/net/judge.h"
+
+#include "sandbox/net/guarded.h"
+#include "sandbox/net/policy.h"
+
+static const struct rule *match(const struct remote *remote, bool specific_only)
+{
+    struct rules_query query = {
+        .name = remote->name,
+        .address = remote->address,
+        .port = remote->port,
+        .protocol = remote->protocol,
+        .inbound = remote->inbound,
+        .specific_only = specific_only,
+    };
+
+    return rules_match(policy_rules(), &query);
+}
+
+static struct verdict by_rule(const struct rule *rule)
+{
+    return (struct verdict){rule->allow ? VERDICT_ALLOWED : VERDICT_RULE, rule};
+}
+
+struct verdict judge(const struct remote *remote, unsigned excused)
+{
+    if (policy_is_off())
+        return (struct verdict){.reason = VERDICT_OFF};
+
+    const struct rule *rule = match(remote, false);
+    if (rule && (!rule->allow || rule->specific || remote->inbound))
+        return by_rule(rule);
+    if (remote->inbound)
+        return (struct verdict){.reason = VERDICT_ALLOWED};
+    if (policy_mode() == POLICY_NONE)
+        return (struct verdict){.reason = VERDICT_NO_NETWORK};
+
+    if (remote->address && address_is_guarded(remote->address)) {
+        if ((rule = match(remote, true)))
+            return by_rule(rule);
+        return (struct verdict){excused & BIT(VERDICT_PRIVATE) ? VERDICT_ALLOWED : VERDICT_PRIVATE,
+                                NULL};
+    }
+    bool allowed = rule || policy_mode() == POLICY_OPEN || excused & BIT(VERDICT_UNLISTED);
+    return (struct verdict){allowed ? VERDICT_ALLOWED : VERDICT_UNLISTED, rule};
+}
+
+/* It may if the first rule that allows it on some port is not shadowed there. */
+struct verdict judge_lookup(const char *name)
+{
+    const struct rule *rule = rules_first_allowing(policy_rules(), name);
+    struct remote probe = {.name = name, .protocol = RULE_TCP};
+
+    if (rule) {
+        probe.port = rule->first_port;
+        probe.protocol = rule->protocols & RULE_TCP ?: RULE_UDP;
+    }
+    return judge(&probe, 0);
+}
+
+struct verdict judge_name(const struct remote *remote)
+{
+    const struct rule *rule = match(remote, false);
+
+    return rule && rule->target != RULE_RANGE ? by_rule(rule) : (struct verdict){0};
+}
+
+bool judge_needs_name(const struct remote *remote, unsigned excused)
+{
+    struct remote nameless = *remote;
+
+    nameless.name = NULL;
+    struct verdict verdict = judge(&nameless, remote->name ? 0 : excused);
+    if (verdict.reason != VERDICT_ALLOWED)
+        return true;
+    return rules_deny_names_before(policy_rules(), verdict.rule);
+}

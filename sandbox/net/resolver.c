@@ -1,0 +1,306 @@
+/*
+ * c-ares on the supervisor's loop. It starts with the first question, and again when resolv.conf
+ * has changed, as it does when a VPN comes up. Each query is built from a checked name and a type:
+ * no byte of the guest's own packet goes upstream.
+ */
+#include "sandbox/net/resolver.h"
+
+#define CARES_NO_DEPRECATED /* the calls that replace these are newer than Debian 12 */
+#include <ares.h>
+#include <arpa/nameser.h>
+#include <ctype.h>
+#include <netdb.h>
+#include <resolv.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/events.h"
+#include "base/log.h"
+#include "sandbox/net/judge.h"
+
+#define FIRST_TIMEOUT_MS 1500 /* doubled for the second try: within the guest's own 5 s */
+#define TRIES 2
+#define EDNS_SIZE 1232 /* fits any path without fragments */
+#define HOSTS_FILE_TTL 10
+#define QUERIES_MAX 1024 /* cancelled ones count, until their answer or timeout */
+
+struct query {
+    struct lookup *lookup; /* NULL once cancelled */
+    int tried;             /* how many of the name's spellings have been asked */
+    char *name, *spelling;
+};
+
+struct server_socket {
+    struct event_watch watch;
+    LIST_ENTRY(server_socket) link;
+};
+
+static void time_passed(struct event_timer *timer);
+
+static ares_channel channel;
+static struct ares_options settings;
+static struct stat settings_file;
+static LIST_HEAD(, server_socket) sockets;
+static struct event_timer retry_timer = {.expired = time_passed};
+static unsigned query_count;
+static bool in_c_ares; /* which must not be restarted from one of its own callbacks */
+
+/*
+ * c-ares refers to these for service names, which we never pass. libc's own would need NSS, which a
+ * static program does not have: see --wrap in build.mk.
+ */
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+void __wrap_getservbyname(void) __attribute__((alias("no_service_names")));
+void __wrap_getservbyport_r(void) __attribute__((alias("no_service_names")));
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+
+static void no_service_names(void)
+{
+    abort();
+}
+
+static void set_timer(void)
+{
+    struct timeval wait;
+
+    if (ares_timeout(channel, NULL, &wait))
+        events_start_timer(&retry_timer, (uint64_t)(wait.tv_sec * 1000 + wait.tv_usec / 1000 + 1));
+    else
+        events_stop_timer(&retry_timer);
+}
+
+static void process(int readable, int writable)
+{
+    in_c_ares = true;
+    ares_process_fd(channel, readable, writable);
+    in_c_ares = false;
+    set_timer();
+}
+
+static void time_passed(struct event_timer *timer)
+{
+    (void)timer;
+    process(ARES_SOCKET_BAD, ARES_SOCKET_BAD);
+}
+
+static void socket_ready(struct event_watch *watch, unsigned events)
+{
+    process(events & ~EPOLLOUT ? watch->fd : ARES_SOCKET_BAD,
+            events & EPOLLOUT ? watch->fd : ARES_SOCKET_BAD);
+}
+
+static void socket_changed(void *unused, int fd, int readable, int writable)
+{
+    struct server_socket *socket;
+
+    (void)unused;
+    LIST_FOREACH (socket, &sockets, link)
+        if (socket->watch.fd == fd)
+            break;
+    if (!socket) {
+        socket = must_alloc(sizeof(*socket));
+        socket->watch.ready = socket_ready;
+        LIST_INSERT_HEAD(&sockets, socket, link);
+    }
+    events_watch(&socket->watch, fd, (readable ? EPOLLIN : 0) | (writable ? EPOLLOUT : 0));
+    if (!readable && !writable) {
+        LIST_REMOVE(socket, link);
+        free(socket);
+    }
+}
+
+static bool settings_changed(void)
+{
+    struct stat before = settings_file;
+
+    if (stat(_PATH_RESCONF, &settings_file) < 0)
+        settings_file = (struct stat){0};
+    return before.st_ino != settings_file.st_ino ||
+           memcmp(&before.st_ctim, &settings_file.st_ctim, sizeof(before.st_ctim));
+}
+
+static bool start(void)
+{
+    struct ares_options options = {
+        .flags = ARES_FLAG_EDNS,
+        .timeout = FIRST_TIMEOUT_MS,
+        .tries = TRIES,
+        .ednspsz = EDNS_SIZE,
+        .sock_state_cb = socket_changed,
+    };
+    int given = ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_EDNSPSZ |
+                ARES_OPT_SOCK_STATE_CB;
+
+    if (in_c_ares || (!settings_changed() && channel))
+        return channel;
+    if (channel) {
+        ares_channel stale = channel;
+
+        channel = NULL;
+        in_c_ares = true;
+        ares_destroy(stale); /* open queries fail, and the guest asks again */
+        in_c_ares = false;
+        ares_destroy_options(&settings);
+        events_stop_timer(&retry_timer);
+    }
+    int status = ares_init_options(&channel, &options, given);
+    if (status != ARES_SUCCESS) {
+        log_limited("cannot start the resolver: %s", ares_strerror(status));
+        channel = NULL;
+        return false;
+    }
+    ares_save_options(channel, &settings, &given);
+    return true;
+}
+
+static void finish(struct query *query, const struct answer *answer)
+{
+    struct lookup *lookup = query->lookup;
+
+    free(query->name);
+    free(query->spelling);
+    free(query);
+    query_count--;
+    if (lookup) {
+        lookup->query = NULL;
+        lookup->answered(lookup, answer);
+    }
+}
+
+static unsigned rcode_of(int status)
+{
+    if (status == ARES_SUCCESS || status == ARES_ENODATA)
+        return ns_r_noerror;
+    return status == ARES_ENOTFOUND ? ns_r_nxdomain : ns_r_servfail;
+}
+
+static void add_address(struct answer *answer, const void *bytes, uint32_t ttl)
+{
+    uint32_t address;
+
+    memcpy(&address, bytes, sizeof(address));
+    /* Block lists answer 0.0.0.0, and connecting to that reaches the host. */
+    if (address && answer->count < LOOKUP_ADDRESSES_MAX) {
+        answer->ttl = answer->count ? MIN(answer->ttl, ttl) : ttl;
+        answer->addresses[answer->count++] = ntohl(address);
+    }
+}
+
+static bool find_in_hosts_file(const char *name, struct answer *answer)
+{
+    struct hostent *host;
+
+    if (ares_gethostbyname_file(channel, name, AF_INET, &host) != ARES_SUCCESS)
+        return false;
+    for (char **address = host->h_addr_list; *address; address++)
+        add_address(answer, *address, HOSTS_FILE_TTL);
+    ares_free_hostent(host);
+    return true;
+}
+
+static void records_came(void *query, int status, int timeouts, unsigned char *reply, int size)
+{
+    (void)timeouts;
+    finish(query, &(struct answer){.rcode = rcode_of(status),
+                                   .reply = size > 0 ? reply : NULL,
+                                   .reply_size = (size_t)size});
+}
+
+static void ipv6_came(void *query, int status, int timeouts, unsigned char *reply, int size)
+{
+    struct ares_addr6ttl address;
+    int count = 1;
+
+    (void)timeouts;
+    if (status == ARES_SUCCESS)
+        status = ares_parse_aaaa_reply(reply, size, NULL, &address, &count);
+    finish(query, &(struct answer){.ipv6_only = status == ARES_SUCCESS && count});
+}
+
+static void ask_next_spelling(struct query *query);
+
+static void addresses_came(void *argument, int status, int timeouts, unsigned char *reply, int size)
+{
+    struct ares_addrttl records[LOOKUP_ADDRESSES_MAX];
+    struct query *query = argument;
+    int count = ARRAY_SIZE(records);
+
+    (void)timeouts;
+    if (status == ARES_SUCCESS)
+        status = ares_parse_a_reply(reply, size, NULL, records, &count);
+
+    struct answer answer = {.rcode = rcode_of(status)};
+    for (int i = 0; status == ARES_SUCCESS && i < count; i++)
+        add_address(&answer, &records[i].ipaddr, (uint32_t)MAX(records[i].ttl, 0));
+    if (status == ARES_ENOTFOUND)
+        ask_next_spelling(query);
+    else if (answer.rcode == ns_r_noerror && !answer.count)
+        ares_query(channel, query->spelling, ns_c_in, ns_t_aaaa, ipv6_came, query);
+    else
+        finish(query, &answer);
+}
+
+/* As resolv.conf(5) has it: a name with few dots is tried under the search domains first. */
+static char *spell(const char *name, int attempt)
+{
+    int dots = 0;
+
+    for (const char *at = name; *at; at++)
+        dots += *at == '.';
+    int plain_attempt = dots >= settings.ndots ? 0 : settings.ndomains;
+    if (attempt == plain_attempt)
+        return must_format("%s", name);
+
+    char *full = must_format("%s.%s", name, settings.domains[attempt - (attempt > plain_attempt)]);
+    for (char *at = full; *at; at++)
+        *at = (char)(*at == '.' && !at[1] ? '\0' : tolower(*at));
+    return full;
+}
+
+/* ares_search would do this, but would not leave out the full names that a rule denies. */
+static void ask_next_spelling(struct query *query)
+{
+    while (query->lookup && query->tried <= settings.ndomains) {
+        free(query->spelling);
+        query->spelling = spell(query->name, query->tried++);
+        if (!strcmp(query->spelling, query->name) ||
+            (hostname_is_valid(query->spelling) &&
+             !judge_name(&(struct remote){query->spelling, .protocol = RULE_TCP}).reason)) {
+            ares_query(channel, query->spelling, ns_c_in, ns_t_a, addresses_came, query);
+            return;
+        }
+    }
+    finish(query, &(struct answer){.rcode = ns_r_nxdomain});
+}
+
+void resolver_ask(struct lookup *lookup, const char *name, uint16_t type)
+{
+    struct answer answer = {0};
+
+    if (query_count == QUERIES_MAX || !start())
+        answer.rcode = ns_r_servfail;
+    if (answer.rcode || (type == ns_t_a && find_in_hosts_file(name, &answer))) {
+        lookup->answered(lookup, &answer);
+        return;
+    }
+
+    struct query *query = lookup->query = must_alloc(sizeof(*query));
+    query->lookup = lookup;
+    query->name = must_format("%s", name);
+    query_count++;
+    bool nested = in_c_ares;
+    in_c_ares = true;
+    if (type == ns_t_a)
+        ask_next_spelling(query);
+    else
+        ares_query(channel, name, ns_c_in, type, records_came, query);
+    in_c_ares = nested;
+    set_timer();
+}
+
+void resolver_cancel(struct lookup *lookup)
+{
+    if (lookup->query)
+        lookup->query->lookup = NULL;
+    lookup->query = NULL;
+}
