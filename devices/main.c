@@ -16,7 +16,6 @@
 #define THREAD_STACK_SIZE (1 * MIB)
 
 #pragma weak fs_ops
-#pragma weak net_ops
 static const struct device_ops *const kinds[DEVICES_KINDS] = {
     [DEVICES_BLK] = &blk_ops,
     [DEVICES_FS] = &fs_ops,
