@@ -2,7 +2,6 @@
 
 #include <elf.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "boot/layout.h"
@@ -83,10 +82,10 @@ int kernel_file_read(int fd, struct kernel_file *kernel, struct error *err)
         Elf64_Ehdr elf;
         struct boot_params bzimage;
     } head = {.bzimage = {.sentinel = 0}};
-    struct stat file;
+    off_t size = lseek(fd, 0, SEEK_END);
     ssize_t got = pread(fd, &head, sizeof(head), 0);
 
-    if (got < 0 || fstat(fd, &file) < 0)
+    if (got < 0 || size < 0)
         return error_errno(err, "it cannot be read");
     *kernel = (struct kernel_file){.start = UINT64_MAX};
 
@@ -95,6 +94,6 @@ int kernel_file_read(int fd, struct kernel_file *kernel, struct error *err)
         return error_set(err, "it is neither an ELF kernel nor a bzImage");
     if (got < (ssize_t)sizeof(head))
         return error_set(err, TRUNCATED);
-    return is_elf ? read_elf(fd, &head.elf, (uint64_t)file.st_size, kernel, err)
-                  : read_bzimage(&head.bzimage.hdr, (uint64_t)file.st_size, kernel, err);
+    return is_elf ? read_elf(fd, &head.elf, (uint64_t)size, kernel, err)
+                  : read_bzimage(&head.bzimage.hdr, (uint64_t)size, kernel, err);
 }

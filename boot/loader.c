@@ -5,7 +5,6 @@
 #include <asm/processor-flags.h>
 #include <string.h>
 #include <sys/random.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "boot/layout.h"
@@ -82,12 +81,12 @@ static int write_seed(const struct loader *loader, struct error *err)
 int loader_load(const struct loader *loader, struct error *err)
 {
     const struct kernel_file *kernel = loader->kernel;
-    struct stat file;
+    off_t size = lseek(loader->initramfs_fd, 0, SEEK_END);
 
-    if (fstat(loader->initramfs_fd, &file) < 0)
+    if (size < 0)
         return error_errno(err, "cannot measure the initramfs");
 
-    struct kernel_segment initramfs = {0, (uint64_t)file.st_size, roundup(kernel->end, GUEST_PAGE)};
+    struct kernel_segment initramfs = {0, (uint64_t)size, roundup(kernel->end, GUEST_PAGE)};
     uint64_t needed = initramfs.address + initramfs.size;
     if (!guest_memory_at(loader->memory, GPA(0), needed))
         return error_set(err, "it needs a --memory of more than %luM", needed / MIB);
