@@ -15,14 +15,15 @@ static int fill_root(struct ext4 *ext4, const struct region *tar, json_t *record
     struct stream *stream = stream_open(tar, false);
     struct stream_digests digests;
     char digest[IMAGE_DIGEST_SIZE];
-    json_auto_t *config = json_incref(json_object_get(record, "config"));
+    json_auto_t *config = NULL;
     int result = layer_apply(ext4, stream, tar->size, &config, err);
 
     if (stream_close(stream, result == 0 ? &digests : NULL, err) < 0 || result < 0)
         return -1;
     if (!ext4->tree.entries)
         return error_set(err, "the archive is empty");
-    if (json_object_set_new(record, "config", oci_clean_config(config, err)) < 0)
+    if (!json_object_get(record, "config") &&
+        json_object_set_new(record, "config", oci_clean_config(config, err)) < 0)
         return -1;
 
     /* No OCI config is an array, so none has the same digest. */

@@ -4,9 +4,8 @@
 #include "image/shelf.h"
 
 /*
- * `path` is "-" for standard input. `record` gains the image's "digest" and "config". A root
- * tarball with no config of its own keeps the one that `record` brings. For `wanted`, see
- * bundle_store.
+ * `path` is "-" for standard input. `record` gains the image's "digest" and "config"; for a root
+ * tarball, it may bring the config instead. For `wanted`, see bundle_store.
  */
 int import_path(struct shelf *shelf, const char *path, const struct reference *wanted,
                 json_t *record, struct error *err);

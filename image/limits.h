@@ -3,7 +3,8 @@
 
 #include "base/util.h"
 
-#define IMAGE_BYTES_MAX (64 * GIB) /* of all layers, expanded: bounds the disk that one can fill   \
+#define IMAGE_BYTES_MAX                                                                            \
+    (64 * GIB)                     /* of all layers, expanded: bounds the disk that one can fill   \
                                     */
 #define IMAGE_ENTRIES_MAX 4000000  /* in all layers: each costs about 130 bytes of memory */
 #define IMAGE_TEXT_MAX (256 * MIB) /* of names, link targets and attributes, held in memory */
