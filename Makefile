@@ -47,9 +47,11 @@ $(B)/obj/%.o: %.c Makefile
 	$(call say,CC)$(CC) $(CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
 
 VIRTIO_BACKEND := virtio/memory.c virtio/virtq.c virtio/cursor.c virtio/backend.c
+PROTO_SHARED := $(addprefix proto/,json.c message.c record.c options.c option_table.c option_values.c)
 TEST_DRIVER := $(wildcard tests/driver/*.c) virtio/frontend.c
 
-include $(sort $(wildcard */build.mk */*/build.mk))
+# Inner folders first: an outer one uses what they define.
+include $(sort $(wildcard */*/build.mk)) $(sort $(wildcard */build.mk))
 
 # The device process and the unit tests again, under ASan and UBSan.
 sanitized:

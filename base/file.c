@@ -39,6 +39,27 @@ char *file_read(int dir, const char *path, size_t limit, size_t *size, struct er
     return NULL;
 }
 
+char *file_read_text(int dir, const char *path, size_t limit, struct error *err)
+{
+    size_t size;
+    char *text = file_read(dir, path, limit, &size, err);
+
+    if (!text)
+        return NULL;
+    if (strlen(text) != size) {
+        error_set(err, "%s holds zero bytes, as UTF-16 does: save it as UTF-8", path);
+        free(text);
+        return NULL;
+    }
+
+    char *out = text;
+    for (const char *in = text + (strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0); *in; in++)
+        if (*in != '\r' || in[1] != '\n')
+            *out++ = *in == '\r' ? (char)'\n' : *in;
+    *out = '\0';
+    return text;
+}
+
 int file_replace(int dir, const char *name, const void *content, size_t size, struct error *err)
 {
     AUTO_FREE char *draft = must_format(".%s.%d", name, gettid());

@@ -5,6 +5,8 @@
 
 /* The content, with a NUL after it, for the caller to free. `size` may be NULL. Pipes work too. */
 char *file_read(int dir, const char *path, size_t limit, size_t *size, struct error *err);
+/* The same for text as editors save it. The result has no BOM, and its lines end in LF. */
+char *file_read_text(int dir, const char *path, size_t limit, struct error *err);
 
 /* Replaces `name` in `dir`, private to the user. A crash leaves the old file or the new one. */
 int file_replace(int dir, const char *name, const void *content, size_t size, struct error *err);

@@ -5,26 +5,43 @@
 #include <stdio.h>
 #include <string.h>
 
-/* The length of the printable UTF-8 character at `at` (RFC 3629, 4), or 0 if there is none. */
-static size_t printable_length(const unsigned char *at, size_t left)
+/* RFC 3629, 4. Returns the size, or 0 if it is not valid. */
+static size_t decode(const unsigned char *at, size_t left, uint32_t *point)
 {
-    static const uint32_t smallest[] = {[2] = 0xa0 /* past the C1 controls */, 0x800, 0x10000};
+    static const uint32_t smallest[] = {[2] = 0x80, 0x800, 0x10000};
 
+    *point = at[0];
     if (at[0] < 0x80)
-        return (at[0] >= ' ' && at[0] != 0x7f) || at[0] == '\t';
+        return 1;
 
-    size_t length = (size_t)__builtin_clz(~((unsigned)at[0] << 24));
-    if (length < 2 || length > 4 || length > left)
+    size_t size = (size_t)__builtin_clz(~((unsigned)at[0] << 24));
+    if (size < 2 || size > 4 || size > left)
         return 0;
-    uint32_t point = at[0] & (0x7f >> length);
-    for (size_t i = 1; i < length; i++) {
+    *point &= 0x7f >> size;
+    for (size_t i = 1; i < size; i++) {
         if ((at[i] & 0xc0) != 0x80)
             return 0;
-        point = point << 6 | (at[i] & 0x3f);
+        *point = *point << 6 | (at[i] & 0x3f);
     }
-    bool surrogate = point >= 0xd800 && point <= 0xdfff;
+    bool surrogate = *point >= 0xd800 && *point <= 0xdfff;
+    return *point < smallest[size] || *point > 0x10ffff || surrogate ? 0 : size;
+}
+
+size_t text_character_size(const char *text, size_t left)
+{
+    uint32_t point;
+
+    return decode((const unsigned char *)text, left, &point);
+}
+
+static size_t printable_length(const unsigned char *at, size_t left)
+{
+    uint32_t point;
+    size_t size = decode(at, left, &point);
+    bool controls = (point < ' ' && point != '\t') || (point >= 0x7f && point < 0xa0);
     bool reorders = (point >= 0x202a && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
-    return point < smallest[length] || point > 0x10ffff || surrogate || reorders ? 0 : length;
+
+    return controls || reorders ? 0 : size;
 }
 
 size_t text_escape(char *out, size_t size, const char *text, size_t length)
@@ -50,12 +67,54 @@ size_t text_escape(char *out, size_t size, const char *text, size_t length)
     return used;
 }
 
+void text_print(FILE *file, const char *text, size_t length)
+{
+    const char *end = text + length;
+
+    while (text < end) {
+        size_t plain = printable_length((const unsigned char *)text, (size_t)(end - text));
+
+        if (plain)
+            fwrite(text, 1, plain, file);
+        else if (*text == '\n')
+            fputc('\n', file);
+        else if (*text != '\r' || text + 1 == end || text[1] != '\n')
+            fprintf(file, "\\x%02x", (unsigned char)*text);
+        text += MAX(plain, 1);
+    }
+}
+
 char *text_trim(char *text)
 {
     while (isspace((unsigned char)*text))
         text++;
     for (size_t end = strlen(text); end && isspace((unsigned char)text[end - 1]); end--)
         text[end - 1] = '\0';
+    return text;
+}
+
+static bool is_blank_or_comment(const char *text)
+{
+    size_t blanks = strspn(text, " \t");
+
+    return !text[blanks] || (blanks && text[blanks] == '#');
+}
+
+char *text_unquote(char *text)
+{
+    text = text_trim(text);
+
+    char *closing = *text == '"' || *text == '\'' ? strchr(text + 1, *text) : NULL;
+    if (closing && is_blank_or_comment(closing + 1)) {
+        *closing = '\0';
+        return text + 1;
+    }
+
+    char *end = text;
+    for (char quote = 0; *end && (quote || !is_blank_or_comment(end)); end++)
+        if (*end == quote || (!quote && (*end == '"' || *end == '\'')))
+            quote ^= *end;
+    *end = '\0';
     return text;
 }
 

@@ -1,6 +1,8 @@
 /* Text from people and from guests: quantities as they are typed, and output that stays text. */
 #pragma once
 
+#include <stdio.h>
+
 #include "base/error.h"
 
 /*
@@ -8,9 +10,16 @@
  * cannot drive a terminal. Cuts the result to fit, ends it with a NUL and returns its length.
  */
 size_t text_escape(char *out, size_t size, const char *text, size_t length);
+/* Prints any amount in that way, but keeps the ends of lines. */
+void text_print(FILE *file, const char *text, size_t length);
+
+/* The size of the UTF-8 character at `text`, or 0 if it is not a valid one. */
+size_t text_character_size(const char *text, size_t left);
 
 /* Cuts white space off both ends, in place. */
 char *text_trim(char *text);
+/* A value from a file, in place: without white space, a trailing comment or enclosing quotes. */
+char *text_unquote(char *text);
 
 /* "512M", "2g", "1.5GiB", "4 GB". Every unit is a power of 1024; none means bytes. */
 int text_to_size(const char *text, uint64_t *bytes, struct error *err);

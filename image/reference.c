@@ -22,18 +22,6 @@ bool reference_is_digest(const char *text)
            consists_of(text + strlen(DIGEST_PREFIX), DIGITS "abcdef", DIGITS "abcdef");
 }
 
-bool reference_is_path(const char *text)
-{
-    static const char *const endings[] = {".tar",     ".tgz",    ".tar.gz",
-                                          ".tar.zst", ".tar.xz", ".tar.bz2"};
-    size_t length = strlen(text);
-
-    for (size_t i = 0; i < ARRAY_SIZE(endings); i++)
-        if (length > strlen(endings[i]) && !strcmp(text + length - strlen(endings[i]), endings[i]))
-            return true;
-    return *text == '/' || *text == '.';
-}
-
 /* Runs of lower-case letters and digits, joined by separators. */
 static bool is_repository(const char *text)
 {

@@ -4,6 +4,7 @@
 #include <limits.h>
 
 #include "image/store.h"
+#include "proto/image_path.h"
 
 #define DIGEST_PREFIX "sha256:"
 #define REFERENCE_HUB "docker.io"
@@ -18,5 +19,3 @@ struct reference {
 int reference_parse(struct reference *reference, const char *text, struct error *err);
 
 bool reference_is_digest(const char *text);
-/* Decided by spelling alone: a file that a guest planted must not stand in for a name. */
-bool reference_is_path(const char *text);

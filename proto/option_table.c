@@ -1,0 +1,79 @@
+/* The options, in the order in which the help shows them. */
+#include "proto/option_values.h"
+
+#define SANDBOX OPTION_SANDBOX
+#define COMMAND OPTION_COMMAND
+#define REPEATS OPTION_REPEATS
+#define ADDITIVE (OPTION_REPEATS | OPTION_ADDITIVE)
+#define FIXED OPTION_FIXED
+#define HARMLESS OPTION_HARMLESS
+#define IN_FILES OPTION_IN_FILES
+
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+
+/* clang-format off */
+const struct option_row option_rows[] = {
+    {"workspace", 0, "DIR", SANDBOX, parse_host_directory,
+     "share DIR as /workspace, and work there"},
+    {"workspace-mode", 0, "live|ro", SANDBOX, parse_choice,
+     "whether the guest can change the workspace", "live"},
+    {"mount", 0, "HOST:GUEST[:ro|rw]", SANDBOX | REPEATS, parse_mount,
+     "share another directory, or one file"},
+
+    {"image", 0, "REF", SANDBOX | FIXED, parse_image,
+     "the root: a local name, a registry reference or a path", "base"},
+    {"entrypoint", 0, NULL, SANDBOX | HARMLESS, parse_switch,
+     "run the command through the image's entrypoint"},
+    {"persist", 0, NULL, IN_FILES, parse_switch,
+     "keep this workspace's sandbox between runs"},
+    {"name", 0, "NAME", IN_FILES, parse_name,
+     "the sandbox; a run keeps it under this name"},
+    {"label", 0, "KEY=VALUE", SANDBOX | REPEATS | HARMLESS, parse_label,
+     "a label, by which list and prune can choose"},
+    {"on-create", 0, "COMMAND", SANDBOX | REPEATS, parse_text,
+     "a shell command to run in the guest at its first start"},
+    {"on-start", 0, "COMMAND", SANDBOX | REPEATS, parse_text,
+     "a shell command to run in the guest at each start"},
+
+    {"cpus", 0, "N", SANDBOX | HARMLESS, parse_number,
+     "processors (default: as many as the host has, up to 4)", .min = 1, .max = 64},
+    {"memory", 0, "SIZE", SANDBOX, parse_size,
+     "memory, taken from the host as it is used", "4G", .min = 64 * MIB, .max = 512 * GIB},
+    {"disk", 0, "SIZE", SANDBOX | FIXED, parse_size,
+     "room for changes to the root, taken as it is used", "32G", .min = 64 * MIB, .max = 4096 * GIB},
+
+    {"env", 'e', "NAME[=VALUE]", SANDBOX | COMMAND | REPEATS, parse_variable,
+     "set a variable; a name alone takes the host's value"},
+    {"env-file", 0, "FILE", SANDBOX | COMMAND | REPEATS, parse_variable_file,
+     "set the variables that FILE lists", .key = "env"},
+    {"user", 'u', "USER[:GROUP]", SANDBOX | COMMAND | HARMLESS, parse_text,
+     "run as this user of the guest (default: the image's, or root)"},
+    {"workdir", 'w', "DIR", SANDBOX | COMMAND | HARMLESS, parse_text,
+     "run in this directory of the guest"},
+    {"timeout", 0, "TIME", COMMAND | IN_FILES | HARMLESS, parse_duration,
+     "end the command after so many seconds, with status 124"},
+    {"tty", 't', NULL, COMMAND, parse_switch,
+     "give the command a terminal in any case"},
+    {"no-tty", 'T', NULL, COMMAND, parse_switch,
+     "give the command pipes in any case"},
+    {"detach", 'd', NULL, COMMAND, parse_switch,
+     "leave the command running in a kept sandbox"},
+
+    {"accel", 0, "auto|kvm|emulate", SANDBOX, parse_choice,
+     "run on KVM, or on QEMU's software processor", "auto"},
+    {"kernel", 0, "FILE", SANDBOX, parse_host_path,
+     "boot this ELF kernel or bzImage"},
+    {"without-landlock", 0, NULL, SANDBOX, parse_switch,
+     "accept weaker confinement on a host that has no Landlock"},
+
+    {"no-config", 0, NULL, 0, parse_switch, "read no agentvm.conf"},
+    {"quiet", 'q', NULL, IN_FILES, parse_switch, "print no progress and no notices"},
+    {"json", 0, NULL, 0, parse_switch, "print JSON"},
+    {"force", 'f', NULL, 0, parse_switch, "go on even though work would be lost"},
+    {"follow", 0, NULL, 0, parse_switch, "keep printing until the sandbox stops"},
+    {"stopped", 0, NULL, 0, parse_switch, "destroy stopped sandboxes too"},
+    {"help", 'h', NULL, 0, parse_switch, "print this help"},
+    {"version", 0, NULL, 0, parse_switch, "print the version"},
+    {NULL},
+};
+/* clang-format on */

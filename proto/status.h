@@ -1,0 +1,10 @@
+/* The exit statuses that are not a command's own. */
+#pragma once
+
+enum status {
+    STATUS_TIMED_OUT = 124,
+    STATUS_OUR_FAILURE = 125, /* usage errors included */
+    STATUS_CANNOT_RUN = 126,
+    STATUS_NOT_FOUND = 127,
+    STATUS_SIGNALED = 128, /* plus the signal's number */
+};
