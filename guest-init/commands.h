@@ -1,0 +1,13 @@
+/* The commands that run in the guest, and their streams on the link. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "proto/link.h"
+
+/* Any frame that is about a handle. */
+void commands_receive(struct link *link, const struct link_frame *frame);
+/* `pid` has ended, with that status of wait's. It need not be a command's. */
+void commands_reaped(pid_t pid, int wait_status);
+/* The link is lost: every command goes on without its handle. */
+void commands_detach_all(void);

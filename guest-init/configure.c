@@ -1,0 +1,67 @@
+#include "guest-init/configure.h"
+
+#include <fcntl.h>
+#include <linux/random.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "guest-init/root.h"
+#include "guest-init/shares.h"
+#include "proto/json.h"
+
+#define SEED_WORDS 4
+
+void configure_clock(uint64_t nanoseconds)
+{
+    struct timespec now = {(time_t)(nanoseconds / NS_PER_S), (long)(nanoseconds % NS_PER_S)};
+
+    clock_settime(CLOCK_REALTIME, &now);
+}
+
+/* Clones of one snapshot would otherwise draw the same numbers until the kernel next reseeds. */
+static int reseed(const json_t *words, struct error *err)
+{
+    struct {
+        int bits, size; /* struct rand_pool_info */
+        json_int_t words[SEED_WORDS];
+    } seed = {8 * sizeof(seed.words), sizeof(seed.words), {0}};
+    AUTO_CLOSE int fd = open("/dev/urandom", O_RDONLY | O_CLOEXEC);
+
+    for (size_t i = 0; i < SEED_WORDS; i++)
+        seed.words[i] = json_integer_value(json_array_get(words, i));
+    if (ioctl(fd, RNDADDENTROPY, &seed) < 0 || ioctl(fd, RNDRESEEDCRNG) < 0)
+        return error_errno(err, "cannot seed the random number generator");
+    return 0;
+}
+
+static int set_name(const char *name, struct error *err)
+{
+    AUTO_FREE char *hostname = must_format("%s\n", name);
+    AUTO_FREE char *hosts = must_format("127.0.0.1\tlocalhost\n"
+                                        "::1\tlocalhost ip6-localhost ip6-loopback\n"
+                                        "127.0.1.1\t%s\n",
+                                        name);
+
+    if (sethostname(name, strlen(name)) < 0)
+        return error_errno(err, "cannot set the host name");
+    if (root_provide_file("/etc/hostname", hostname, err) < 0)
+        return -1;
+    return root_provide_file("/etc/hosts", hosts, err);
+}
+
+int configure(const json_t *configuration, struct error *err)
+{
+    static bool configured;
+    bool first = !configured;
+
+    configured = true;
+    configure_clock((uint64_t)json_get_number(configuration, "clock"));
+    if (reseed(json_object_get(configuration, "seed"), err) < 0 ||
+        (first && root_enter(json_get_flag(configuration, "kept"), err) < 0) ||
+        set_name(json_get_text(configuration, "name"), err) < 0)
+        return -1;
+    return first ? shares_mount(configuration, err) : 0;
+}

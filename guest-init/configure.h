@@ -1,0 +1,10 @@
+/* Makes a guest at its ready point into one particular sandbox. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/error.h"
+
+/* A later call, after a restore, renews the clock, the entropy and the name. */
+int configure(const json_t *configuration, struct error *err);
+void configure_clock(uint64_t nanoseconds);

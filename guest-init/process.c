@@ -1,0 +1,217 @@
+#include "guest-init/process.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <linux/sched.h>
+#include <pty.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "guest-init/root.h"
+#include "guest-init/tools.h"
+#include "guest-init/user.h"
+#include "proto/json.h"
+#include "proto/status.h"
+
+#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+#define CGROUP "/sys/fs/cgroup/command-%u"
+
+struct start_failure {
+    int status;
+    struct error err;
+};
+
+/* The new process's side. */
+
+static void set_environment(const json_t *request, const struct user *user)
+{
+    clearenv();
+    setenv("PATH", DEFAULT_PATH, 1);
+    setenv("HOME", user->home, 1);
+    if (*user->name) {
+        setenv("USER", user->name, 1);
+        setenv("LOGNAME", user->name, 1);
+        setenv("SHELL", user->shell, 1);
+    }
+    for (char **variable = json_to_vector(json_object_get(request, "env")); *variable; variable++)
+        putenv(*variable);
+}
+
+/* The streams become the user's too, or /dev/stdout could not be opened. */
+static int become(const struct user *user, struct error *err)
+{
+    for (int fd = 0; fd < 3 && user->uid; fd++)
+        if (fchown(fd, user->uid, (gid_t)-1) < 0)
+            return error_errno(err, "cannot give the streams to user %u", user->uid);
+    if (setgroups(user->group_count, user->groups) < 0 || setgid(user->gid) < 0 ||
+        setuid(user->uid) < 0)
+        return error_errno(err, "cannot become user %u", user->uid);
+    return 0;
+}
+
+static int enter_workdir(const json_t *request, const struct user *user, struct error *err)
+{
+    AUTO_FREE char *workdir = json_to_bytes(json_object_get(request, "workdir"));
+
+    if (json_get_flag(request, "make-workdir") && root_make_dir(AT_FDCWD, workdir, err) < 0)
+        return -1;
+    /* With none given, the home directory, or else the root, where init is. */
+    if (chdir(*workdir ? workdir : user->home) < 0 && *workdir)
+        return error_errno(err, "cannot enter the directory %s", workdir);
+    return 0;
+}
+
+/* Returns only on a failure, with its status. */
+static int execute(const json_t *request, int report, struct error *err)
+{
+    char **argv = json_to_vector(json_object_get(request, "argv"));
+    tool_main *tool = json_get_flag(request, "tool") && *argv ? tools_find(*argv) : NULL;
+    struct user user;
+
+    if (user_find(&user, tool ? NULL : json_get_text(request, "user"), err) < 0 ||
+        enter_workdir(request, &user, err) < 0 || become(&user, err) < 0)
+        return STATUS_CANNOT_RUN;
+    set_environment(request, &user);
+    if (tool) {
+        close(report);
+        exit(tool((int)json_array_size(json_object_get(request, "argv")), argv));
+    }
+    if (*argv) {
+        execvp(*argv, argv);
+    } else {
+        execl(user.shell, must_format("-%s", basename(user.shell)), NULL);
+        execl("/bin/sh", "-sh", NULL);
+    }
+    error_errno(err, "cannot run %s", *argv ? *argv : "a shell");
+    return err->code == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
+}
+
+__attribute__((noreturn)) static void
+run_child(const json_t *request, const struct process *process, const int streams[3], int report)
+{
+    struct start_failure failure = {0};
+    sigset_t none;
+
+    setsid();
+    for (int fd = 0; fd < 3; fd++) {
+        dup2(streams[fd] >= 0 ? streams[fd] : streams[0], fd);
+        close(process->streams[fd]); /* a tool makes no exec that would do it */
+    }
+    if (json_object_get(request, "terminal"))
+        ioctl(STDIN_FILENO, TIOCSCTTY, 0);
+    signal(SIGPIPE, SIG_DFL);
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    failure.status = execute(request, report, &failure.err);
+    fd_write_all(report, &failure, sizeof(failure));
+    _exit(failure.status);
+}
+
+/* Init's side. */
+
+static int open_terminal(const json_t *size, int ours[3], int theirs[3])
+{
+    struct winsize window = {.ws_row = (uint16_t)json_get_number(size, "rows"),
+                             .ws_col = (uint16_t)json_get_number(size, "columns")};
+    struct termios modes;
+
+    ours[0] = open("/dev/ptmx", O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+    if (ours[0] < 0 || unlockpt(ours[0]) < 0 || ioctl(ours[0], TIOCSWINSZ, &window) < 0 ||
+        tcgetattr(ours[0], &modes) < 0)
+        return -1;
+    modes.c_iflag |= IUTF8;
+    tcsetattr(ours[0], TCSANOW, &modes);
+    ours[1] = fcntl(ours[0], F_DUPFD_CLOEXEC, 0);
+    theirs[0] = ioctl(ours[0], TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+    return ours[1] < 0 || theirs[0] < 0 ? -1 : 0;
+}
+
+static int open_pipes(int ours[3], int theirs[3])
+{
+    for (int i = 0; i < 3; i++) {
+        int ends[2];
+
+        if (pipe2(ends, O_CLOEXEC) < 0)
+            return -1;
+        ours[i] = ends[i == STDIN_FILENO];
+        theirs[i] = ends[i != STDIN_FILENO];
+        fcntl(ours[i], F_SETFL, O_NONBLOCK);
+    }
+    return 0;
+}
+
+/* Born in its cgroup: moving a process there later would wait for an RCU grace period. */
+static pid_t fork_into_cgroup(unsigned number)
+{
+    AUTO_FREE char *path = must_format(CGROUP, number);
+    AUTO_CLOSE int cgroup = mkdir(path, 0755) < 0 ? -1 : open(path, O_PATH | O_CLOEXEC);
+    struct clone_args arguments = {
+        .flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = (uint64_t)cgroup};
+
+    return cgroup < 0 ? -1 : (pid_t)syscall(SYS_clone3, &arguments, sizeof(arguments));
+}
+
+int process_start(struct process *process, const json_t *request, struct error *err)
+{
+    static unsigned cgroups;
+    const json_t *terminal = json_object_get(request, "terminal");
+    AUTO_CLOSE_LIST struct fd_list theirs = {4, {-1, -1, -1, -1}};
+    int report[2];
+
+    *process = (struct process){-1, ++cgroups, {-1, -1, -1}, -1};
+    if ((terminal ? open_terminal(terminal, process->streams, theirs.fds)
+                  : open_pipes(process->streams, theirs.fds)) == 0 &&
+        pipe2(report, O_CLOEXEC) == 0) {
+        process->report = report[0];
+        theirs.fds[3] = report[1];
+        process->pid = fork_into_cgroup(process->cgroup);
+    }
+    if (process->pid == 0)
+        run_child(request, process, theirs.fds, theirs.fds[3]);
+    if (process->pid > 0)
+        return 0;
+    error_errno(err, "the guest cannot start a process");
+    for (int i = 0; i < 3; i++)
+        fd_close(&process->streams[i]);
+    process_forget(process);
+    return -1;
+}
+
+int process_check_start(struct process *process, struct error *err)
+{
+    AUTO_CLOSE int report = fd_take(&process->report);
+    struct start_failure failure;
+
+    if (report < 0 || fd_read_all(report, &failure, sizeof(failure)) != sizeof(failure))
+        return 0;
+    *err = failure.err;
+    return failure.status;
+}
+
+/* To the whole job, as a terminal would send it. At the very start there is no group yet. */
+void process_signal(const struct process *process, int signal)
+{
+    if (kill(-process->pid, signal) < 0)
+        kill(process->pid, signal);
+}
+
+void process_kill_all(const struct process *process)
+{
+    AUTO_FREE char *path = must_format(CGROUP "/cgroup.kill", process->cgroup);
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
+
+    fd_write_all(fd, "1", 1);
+}
+
+bool process_forget(struct process *process)
+{
+    AUTO_FREE char *path = must_format(CGROUP, process->cgroup);
+
+    fd_close(&process->report);
+    return rmdir(path) == 0 || errno != EBUSY;
+}

@@ -1,0 +1,65 @@
+#include "guest-init/shares.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "guest-init/root.h"
+#include "guest-init/user.h"
+#include "proto/json.h"
+
+#define STAGE "/run/agentvm/shares"
+
+/* A shorter path goes first, so that one share can lie inside another. */
+static int compare_depth(const void *left, const void *right, void *shares)
+{
+    return (int)strlen(json_get_text(json_array_get(shares, *(const size_t *)left), "guest")) -
+           (int)strlen(json_get_text(json_array_get(shares, *(const size_t *)right), "guest"));
+}
+
+static int set_owner(const char *name, struct error *err)
+{
+    struct user owner = {0};
+
+    if (name && user_find(&owner, name, err) < 0)
+        return -1;
+    if ((owner.uid || owner.gid) && chown(STAGE, owner.uid, owner.gid) < 0)
+        return error_errno(err, "cannot give the shares to %s", name);
+    return 0;
+}
+
+int shares_mount(const json_t *configuration, struct error *err)
+{
+    json_t *shares = json_object_get(configuration, "shares");
+    size_t count = json_array_size(shares);
+
+    if (!count)
+        return 0;
+    if (root_make_dir(AT_FDCWD, STAGE, err) < 0)
+        return -1;
+    if (mount("agentvm", STAGE, "virtiofs", MS_NODEV, NULL) < 0)
+        return error_errno(err, "cannot mount the shares");
+    if (set_owner(json_get_text(configuration, "user"), err) < 0)
+        return -1;
+
+    AUTO_FREE size_t *order = must_alloc(count * sizeof(*order));
+    for (size_t i = 0; i < count; i++)
+        order[i] = i;
+    qsort_r(order, count, sizeof(*order), compare_depth, shares);
+    for (size_t i = 0; i < count; i++) {
+        const json_t *share = json_array_get(shares, order[i]);
+        const char *target = json_get_text(share, "guest");
+        AUTO_FREE char *source = must_format(STAGE "/%zu", order[i]);
+
+        if (root_bind(AT_FDCWD, source, target, err) < 0)
+            return -1;
+        /* The server refuses writes in any case. This lets programs see that beforehand. */
+        if (json_get_flag(share, "read-only") &&
+            mount(NULL, target, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NODEV, NULL) < 0)
+            return error_errno(err, "cannot make %s read-only", target);
+    }
+    return 0;
+}

@@ -1,0 +1,28 @@
+#include "guest-init/tools.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "base/util.h"
+
+static int tool_sync(int argc, char **argv)
+{
+    (void)argc, (void)argv;
+    sync();
+    return 0;
+}
+
+static const struct {
+    const char *name;
+    tool_main *run;
+} tools[] = {
+    {"sync", tool_sync},
+};
+
+tool_main *tools_find(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(tools); i++)
+        if (strcmp(tools[i].name, name) == 0)
+            return tools[i].run;
+    return NULL;
+}
