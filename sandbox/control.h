@@ -42,7 +42,8 @@ void client_finish(struct client *client, json_t *message);
 json_t *control_error(const struct error *err);
 
 int control_listen(struct sandbox *sandbox, struct error *err);
-/* Serves a socket that is already connected. */
+/* Serves a non-blocking socket that is already connected. */
 struct client *control_adopt(struct sandbox *sandbox, int socket);
-/* Stops listening, so that no new client finds a sandbox that is ending. */
-void control_close(struct sandbox *sandbox);
+bool control_has_clients(void);
+/* Lets no new client find a sandbox that is ending, and gives the others the reason. */
+void control_close(struct sandbox *sandbox, const struct error *reason);

@@ -1,0 +1,160 @@
+#include "sandbox/guest.h"
+
+#include <string.h>
+#include <sys/random.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "proto/vsock.h"
+#include "sandbox/command_plan.h"
+#include "sandbox/commands.h"
+#include "sandbox/network.h"
+#include "sandbox/sandbox.h"
+#include "sandbox/shares.h"
+#include "sandbox/startup.h"
+#include "sandbox/vsock.h"
+
+#define BOOT_PATIENCE_S 180 /* for a software processor on a busy host */
+
+static struct {
+    struct sandbox *sandbox;
+    struct vsock_listener listener;
+    struct link link;
+    struct event_timer patience;
+    struct event_watch clock_jumps;
+    bool configured;
+} guest;
+
+struct link *guest_link(void)
+{
+    return &guest.link;
+}
+
+static uint64_t wall_clock(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
+}
+
+void guest_set_clock(void)
+{
+    uint64_t now = wall_clock();
+
+    link_send(&guest.link, (struct link_header){.kind = LINK_CLOCK, .length = sizeof(now)}, &now);
+}
+
+/* A timer that never expires, but is cancelled when the host's clock is set or the host wakes. */
+static void follow_host_clock(struct event_watch *watch, unsigned events)
+{
+    const struct itimerspec never = {.it_value.tv_sec = INT64_MAX / NS_PER_S};
+
+    timerfd_settime(watch->fd, TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET, &never, NULL);
+    if (events)
+        guest_set_clock();
+}
+
+static json_t *describe_shares(const struct shares *shares)
+{
+    json_t *list = json_array();
+
+    for (unsigned i = 0; i < shares_count(shares); i++) {
+        const struct share *share = shares_get(shares, i);
+
+        json_array_append_new(
+            list, json_pack("{sssb}", "guest", share->guest, "read-only", share->read_only));
+    }
+    return list;
+}
+
+static void send_configuration(const struct sandbox *sandbox)
+{
+    json_int_t seed[4];
+
+    if (getrandom(seed, sizeof(seed), 0) != sizeof(seed))
+        abort();
+
+    json_auto_t *configuration =
+        json_pack("{ss sb sI s[IIII] ss* so so*}", "name", sandbox->name, "kept", sandbox->kept,
+                  "clock", (json_int_t)wall_clock(), "seed", seed[0], seed[1], seed[2], seed[3],
+                  "user", command_plan_user(sandbox), "shares", describe_shares(sandbox->shares),
+                  "network", network_configuration(sandbox->network));
+    AUTO_FREE char *text = json_dumps(configuration, JSON_COMPACT);
+    link_send(&guest.link, (struct link_header){.kind = LINK_CONFIGURE, .length = strlen(text)},
+              text);
+}
+
+/* Init connects before anything else can run. While its link lasts, no other is taken. */
+static void init_connected(struct vsock_listener *listener, int socket)
+{
+    (void)listener;
+    if (guest.link.is_open) {
+        close(socket);
+        return;
+    }
+    sandbox_mark_phase(guest.sandbox, "init");
+    link_open(&guest.link, socket);
+    send_configuration(guest.sandbox);
+}
+
+static void frame_came(struct link *link, const struct link_frame *frame)
+{
+    struct sandbox *sandbox = guest.sandbox;
+    const struct link_header *header = &frame->header;
+    struct error err;
+
+    (void)link;
+    if (header->kind == LINK_LOG) {
+        startup_log(frame->payload, header->length);
+    } else if (header->handle) {
+        commands_receive(frame);
+    } else if (header->kind == LINK_READY) {
+        events_stop_timer(&guest.patience);
+        if (!guest.configured) {
+            guest.configured = true;
+            sandbox_configured(sandbox);
+        }
+    } else if (header->kind == LINK_HALTED && sandbox->state == SANDBOX_STOPPING) {
+        sandbox_end(sandbox);
+    } else if (header->kind == LINK_FAILED) {
+        error_set(&err, "the guest cannot start: %.*s", (int)header->length, frame->payload);
+        sandbox_fail(sandbox, &err);
+    }
+}
+
+/* If the machine has died, it has the better reason, and gives it well within this time. */
+static void link_lost(struct link *link)
+{
+    (void)link;
+    events_start_timer(&guest.patience, 1000);
+}
+
+static void patience_ended(struct event_timer *timer)
+{
+    struct error err;
+
+    (void)timer;
+    if (guest.configured)
+        error_set(&err, "the guest's init broke its link to the host");
+    else
+        error_set(&err, "the guest did not start: does its kernel have virtio-mmio and vsock?");
+    sandbox_fail(guest.sandbox, &err);
+}
+
+void guest_expect(struct sandbox *sandbox)
+{
+    guest.sandbox = sandbox;
+    guest.link =
+        (struct link){.received = frame_came, .lost = link_lost, .frame_max = LINK_DATA_MAX};
+    guest.listener = (struct vsock_listener){.port = VSOCK_PORT_LINK, .accepted = init_connected};
+    vsock_listen(&guest.listener);
+    guest.patience.expired = patience_ended;
+    events_start_timer(&guest.patience, UINT64_C(1000) * BOOT_PATIENCE_S);
+
+    int timer = timerfd_create(CLOCK_REALTIME, TFD_NONBLOCK | TFD_CLOEXEC);
+    guest.clock_jumps.ready = follow_host_clock;
+    events_watch(&guest.clock_jumps, timer, EPOLLIN);
+    follow_host_clock(&guest.clock_jumps, 0);
+}

@@ -1,0 +1,68 @@
+/*
+ * agentvm-supervisor: one for each running sandbox, with the user's own rights. It owns state and
+ * policy, and parses nothing of the guest's but small typed messages. Descriptor 3 is its first
+ * client, whose first request launches the sandbox.
+ */
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "base/events.h"
+#include "base/log.h"
+#include "proto/message.h"
+#include "sandbox/control.h"
+#include "sandbox/sandbox.h"
+
+static struct sandbox sandbox;
+
+static void signal_came(struct event_watch *watch, unsigned events)
+{
+    struct signalfd_siginfo info;
+
+    (void)events;
+    if (read(watch->fd, &info, sizeof(info)) > 0)
+        sandbox_stop(&sandbox);
+}
+
+static void watch_signals(void)
+{
+    static struct event_watch watch = {.ready = signal_came};
+    sigset_t signals;
+
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGHUP);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    events_watch(&watch, signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC), EPOLLIN);
+}
+
+int main(int argc, char **argv)
+{
+    struct rlimit files;
+
+    if (fcntl(MESSAGE_OWNER_FD, F_SETFL, O_NONBLOCK) < 0) {
+        log_line("agentvm-kvm starts this program itself");
+        return EXIT_FAILURE;
+    }
+    /* A kept sandbox outlives its client, which must not be left with a child to wait for. */
+    if (argc > 1 && strcmp(argv[1], "--kept") == 0 && daemon(true, true) < 0)
+        return EXIT_FAILURE;
+    fcntl(MESSAGE_OWNER_FD, F_SETFD, FD_CLOEXEC);
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+    watch_signals();
+
+    sandbox.phases = json_object();
+    sandbox_mark_phase(&sandbox, "supervisor");
+    control_adopt(&sandbox, MESSAGE_OWNER_FD);
+    while (sandbox.record || control_has_clients())
+        events_turn();
+    return EXIT_FAILURE;
+}

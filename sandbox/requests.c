@@ -1,0 +1,99 @@
+#include "sandbox/requests.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "proto/message.h"
+#include "sandbox/commands.h"
+#include "sandbox/launch.h"
+#include "sandbox/machine.h"
+#include "sandbox/network.h"
+#include "sandbox/sandbox.h"
+#include "sandbox/startup.h"
+
+#define IN(state) (1U << SANDBOX_##state)
+#define ALWAYS (~0U)
+
+static const char *const state_names[] = {
+    [SANDBOX_STARTING] = "starting",
+    [SANDBOX_RUNNING] = "running",
+    [SANDBOX_PAUSED] = "paused",
+    [SANDBOX_STOPPING] = "stopping",
+};
+
+static json_t *status(struct request *request, struct error *err)
+{
+    const struct sandbox *sandbox = request->sandbox;
+
+    (void)err;
+    return json_pack("{ss ss* si sI ss sI so*}", "state", state_names[sandbox->state], "reason",
+                     sandbox->pause_reason, "pid", getpid(), "started",
+                     (json_int_t)sandbox->started, "accel",
+                     machine_status(sandbox->machine)->emulated ? "emulate" : "kvm", "commands",
+                     (json_int_t)commands_count(), "network", network_status(sandbox->network));
+}
+
+static json_t *pause_guest(struct request *request, struct error *err)
+{
+    return sandbox_pause(request->sandbox, NULL, err) < 0 ? NULL : json_object();
+}
+
+static json_t *resume_guest(struct request *request, struct error *err)
+{
+    return sandbox_resume(request->sandbox, err) < 0 ? NULL : json_object();
+}
+
+/* These two have no answer: the connection closes when the sandbox has ended. */
+static json_t *stop(struct request *request, struct error *err)
+{
+    (void)err;
+    sandbox_stop(request->sandbox);
+    return REQUEST_PENDING;
+}
+
+static json_t *kill_guest(struct request *request, struct error *err)
+{
+    error_set(err, "the sandbox was destroyed");
+    sandbox_fail(request->sandbox, err);
+}
+
+static const struct {
+    const char *name;
+    request_handler *handle;
+    unsigned states;
+} requests[] = {
+    {"status", status, ALWAYS},
+    {"wait", startup_wait, ALWAYS},
+    {"exec", commands_exec, IN(RUNNING)},
+    {"attach", commands_attach, IN(RUNNING)},
+    {"pause", pause_guest, IN(RUNNING) | IN(PAUSED)},
+    {"resume", resume_guest, ALWAYS},
+    {"stop", stop, ALWAYS},
+    {"kill", kill_guest, ALWAYS},
+};
+
+json_t *requests_serve(struct request *request, struct error *err)
+{
+    const struct sandbox *sandbox = request->sandbox;
+    const char *name = json_get_text(request->arguments, "request");
+    json_int_t version = json_get_number(request->arguments, "version");
+
+    if (version != MESSAGE_VERSION) {
+        error_set(err, "this sandbox speaks version %d of the control protocol, not %lld",
+                  MESSAGE_VERSION, version);
+        return NULL;
+    }
+    if (!sandbox->record)
+        return launch(request, err);
+    for (size_t i = 0; name && i < ARRAY_SIZE(requests); i++) {
+        if (strcmp(requests[i].name, name) != 0)
+            continue;
+        if (requests[i].states & 1U << sandbox->state)
+            return requests[i].handle(request, err);
+        error_set(err, "the sandbox %s is %s%s", sandbox->name, state_names[sandbox->state],
+                  sandbox->state == SANDBOX_PAUSED ? ": `agentvm-kvm resume` lets it go on" : "");
+        return NULL;
+    }
+    error_set(err, "there is no request '%.100s'", name ? name : "");
+    return NULL;
+}
