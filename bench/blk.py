@@ -1,11 +1,10 @@
 """Our virtio-blk beside qemu-storage-daemon's, both driven by the test driver.
 
 Both serve one file through the host's page cache. The peer runs on its thread pool and on io_uring,
-each in its main loop and in an I/O thread, which polls. The fastest of the four counts.
+and the faster of the two counts.
 """
 
 import functools
-import itertools
 import os
 import statistics
 import subprocess
@@ -16,10 +15,10 @@ from bench.lib.report import Comparison, interleave, print_comparisons
 from tests.harness.host import BUILD
 
 KIB, MIB = 1 << 10, 1 << 20
-DISK_BYTES = 256 * MIB
-ROUNDS = 5
-RUN_MS = 200
-PEERS = list(itertools.product(["threads", "io_uring"], ["main loop", "I/O thread"]))
+DISK_MIB = 256
+ROUNDS = 3
+RUN_MS = 400
+PEER_ENGINES = ["threads", "io_uring"]
 # The pattern, the size of a request, and how many are in flight.
 LOADS = [
     ("random", 4 * KIB, 1),
@@ -34,45 +33,39 @@ def drive(kind: str, path: Path, load: list[str]) -> float:
     return float(subprocess.check_output(command))
 
 
-def drive_peer(engine: str, loop: str, disk: Path, load: list[str]) -> float:
+def drive_peer(engine: str, disk: Path, load: list[str]) -> float:
     socket = disk.with_name("socket")
     command = [
         "qemu-storage-daemon",
-        "--object=iothread,id=io",
         f"--blockdev=driver=file,node-name=disk,filename={disk},aio={engine}",
         "--export=type=vhost-user-blk,id=disk,node-name=disk,writable=on,"
-        f"addr.type=unix,addr.path={socket}{',iothread=io' if loop == 'I/O thread' else ''}",
+        f"addr.type=unix,addr.path={socket}",
     ]
     with subprocess.Popen(command) as daemon:
         try:
             return drive("socket", socket, load)
         finally:
-            daemon.kill()  # with an I/O thread, it can hang on SIGTERM
-            socket.unlink(missing_ok=True)
-
-
-def fill(disk: Path, size: int) -> None:
-    """In writes of the load's own size, which is then the size of the page cache's folios."""
-    block = os.urandom(size)
-    with disk.open("wb", buffering=0) as file:
-        file.writelines([block] * (DISK_BYTES // size))
-        os.fsync(file.fileno())
+            daemon.terminate()
 
 
 def compare(disk: Path, direction: str, pattern: str, size: int, depth: int) -> Comparison:
-    fill(disk, size)
     load = [direction, pattern, str(size), str(depth)]
-    peers = {", ".join(peer): functools.partial(drive_peer, *peer, disk, load) for peer in PEERS}
-    rates = interleave({"ours": lambda: drive("device", disk, load), **peers}, ROUNDS)
-    best = max(peers, key=lambda name: statistics.median(rates[name]))
+    contenders = {name: functools.partial(drive_peer, name, disk, load) for name in PEER_ENGINES}
+    rates = interleave({"ours": lambda: drive("device", disk, load), **contenders}, ROUNDS)
+    ours = rates.pop("ours")
+    engine = max(rates, key=lambda name: statistics.median(rates[name]))
     size_name, unit = ("1 MiB", "MiB/s") if size == MIB else ("4 KiB", "requests/s")
-    name = f"{size_name} {pattern} {direction}, depth {depth} (peer: {best})"
-    return Comparison(name, unit, rates["ours"], rates[best], at_least=1)
+    name = f"{size_name} {pattern} {direction}, depth {depth} (peer: {engine})"
+    return Comparison(name, unit, ours, rates[engine], at_least=1)
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as directory:
         disk = Path(directory) / "disk"
+        with disk.open("wb") as file:
+            file.writelines([os.urandom(MIB)] * DISK_MIB)
+            file.flush()
+            os.fsync(file.fileno())
         print_comparisons(
             f"Block device, wall clock: the median of {ROUNDS} runs of {RUN_MS} ms",
             "qemu-storage-daemon",

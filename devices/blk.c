@@ -16,8 +16,6 @@
 #define DATA_SEGMENTS_MAX 256
 #define DISCARD_SECTORS_MAX (GIB / SECTOR_SIZE)
 #define DISCARD_ALIGNMENT (4 * KIB / SECTOR_SIZE)
-#define BATCH_REQUESTS 16         /* the guest sees results, and can refill the queue, this often */
-#define LARGE_REQUEST (128 * KIB) /* copying this much takes longer than waking a thread */
 #define FULL_RETRY_NS (250 * NS_PER_MS)
 
 struct blk_request {
@@ -39,7 +37,6 @@ struct blk {
     struct blk_request *spare;
     struct blk_request *parked; /* writes that wait for room on the host */
     uint64_t retry_time;
-    bool more; /* the queue has not been seen empty, so no kick will come */
 };
 
 static void finish(struct blk_request *request, uint8_t status)
@@ -72,11 +69,6 @@ static void submit(struct blk_request *request)
     else
         io_uring_prep_fallocate(sqe, fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
                                 (off_t)request->offset, (off_t)request->length);
-
-    /* A cached read is copied during its submission. The kernel's workers copy in parallel. */
-    if (request->type == VIRTIO_BLK_T_IN && data->left >= LARGE_REQUEST &&
-        device_queue(&request->blk->device, 0)->in_flight > 1)
-        sqe->flags |= IOSQE_ASYNC;
 }
 
 /* A failed write would cost the guest its filesystem, so it waits, and the supervisor is told. */
@@ -159,53 +151,45 @@ static uint8_t decode(struct blk_request *request)
     return valid ? VIRTIO_BLK_S_OK : VIRTIO_BLK_S_IOERR;
 }
 
-static bool start_request(struct blk *blk)
-{
-    struct virtq *queue = device_queue(&blk->device, 0);
-
-    if (!blk->spare)
-        blk->spare = must_alloc(sizeof(*blk->spare));
-
-    struct blk_request *request = blk->spare;
-    if (!virtq_pop(queue, &request->chain))
-        return false;
-    request->status = cursor_take_last(&request->chain.writable);
-    if (!request->status) {
-        virtq_unpop(queue, 1);
-        virtq_break(queue, "a request has no room for its status");
-        return false;
-    }
-    blk->spare = request->next;
-    request->op.complete = completed;
-    request->blk = blk;
-    request->written = 0;
-
-    uint8_t status = decode(request);
-    if (status == VIRTIO_BLK_S_OK)
-        submit(request);
-    else
-        finish(request, status);
-    return true;
-}
-
 static void blk_kick(struct device *device, unsigned index)
 {
-    (void)index;
-    container_of(device, struct blk, device)->more = true;
+    struct blk *blk = container_of(device, struct blk, device);
+    struct virtq *queue = device_queue(device, index);
+
+    for (;;) {
+        if (!blk->spare)
+            blk->spare = must_alloc(sizeof(*blk->spare));
+
+        struct blk_request *request = blk->spare;
+        if (!virtq_pop(queue, &request->chain))
+            return;
+        request->status = cursor_take_last(&request->chain.writable);
+        if (!request->status) {
+            virtq_unpop(queue, 1);
+            return virtq_break(queue, "a request has no room for its status");
+        }
+        blk->spare = request->next;
+        request->op.complete = completed;
+        request->blk = blk;
+        request->written = 0;
+
+        uint8_t status = decode(request);
+        if (status == VIRTIO_BLK_S_OK)
+            submit(request);
+        else
+            finish(request, status);
+    }
 }
 
 static uint64_t blk_turn(struct device *device)
 {
     struct blk *blk = container_of(device, struct blk, device);
 
-    for (unsigned i = 0; blk->more && i < BATCH_REQUESTS; i++)
-        blk->more = start_request(blk);
-    if (blk->parked && clock_ns() >= blk->retry_time)
-        for (; blk->parked; blk->parked = blk->parked->next)
-            submit(blk->parked);
-    if (blk->more)
-        return 0;
-    return blk->parked ? blk->retry_time : LOOP_NO_DEADLINE;
+    if (blk->parked && clock_ns() < blk->retry_time)
+        return blk->retry_time;
+    for (; blk->parked; blk->parked = blk->parked->next)
+        submit(blk->parked);
+    return LOOP_NO_DEADLINE;
 }
 
 static struct device *blk_create(const struct devices_attach *attach, int fd,

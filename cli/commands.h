@@ -1,0 +1,10 @@
+/* The handlers that the table of commands names. */
+#pragma once
+
+#include "cli/cli.h"
+
+cli_handler cli_run, cli_create, cli_start, cli_exec, cli_attach;
+cli_handler cli_stop, cli_pause, cli_resume, cli_destroy, cli_prune;
+cli_handler cli_status, cli_list;
+cli_handler cli_logs;
+cli_handler cli_trust;

@@ -1,0 +1,287 @@
+/*
+ * Each stream has a thread that blocks as it likes: the standard streams are shared with other
+ * programs, so they cannot be made non-blocking. The main thread has the signals and the outcome.
+ */
+#include "cli/session.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "cli/terminal.h"
+#include "proto/options.h"
+#include "sdk/command.h"
+
+#define CHUNK (64 * KIB)
+#define THREAD_STACK_SIZE (4 * CHUNK)
+#define DETACH_PREFIX ('\x1f' & ']')
+#define DETACH_KEY 'd'
+#define SIGNAL_DETACH SIGUSR1
+#define BACKGROUND_RETRY_US 200000
+
+struct output {
+    pthread_t thread;
+    int from, to;
+    int failure; /* an errno */
+};
+
+static struct {
+    struct command command;
+    bool has_terminal, is_raw, can_detach;
+    struct output outputs[2];
+} session;
+
+static json_t *terminal_request(void)
+{
+    struct winsize size = terminal_size();
+
+    return json_pack("{sisisb}", "rows", size.ws_row, "columns", size.ws_col, "eof",
+                     !isatty(STDIN_FILENO));
+}
+
+json_t *session_request(const json_t *options, char **argv)
+{
+    static const char *const copied[] = {"user", "workdir", "timeout", "detach", "entrypoint"};
+    json_t *request = json_pack("{ss s[] s[]}", "request", "exec", "argv", "env");
+    bool at_terminal =
+        isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) && !json_get_flag(options, "detach");
+    struct error ignored;
+
+    for (; *argv; argv++)
+        json_append_at(request, "argv", json_from_bytes(*argv));
+    for (size_t i = 0; i < ARRAY_SIZE(copied); i++)
+        json_object_set(request, copied[i], json_object_get(options, copied[i]));
+    if (json_get_flag(options, "tty") || (at_terminal && !json_get_flag(options, "no-tty")))
+        json_object_set_new(request, "terminal", terminal_request());
+    options_set(request, options_find("env"), "TERM", NULL, &ignored);
+    json_array_extend(json_object_get(request, "env"), json_object_get(options, "env"));
+    return request;
+}
+
+json_t *session_attach_request(void)
+{
+    json_t *terminal = terminal_request();
+
+    json_object_del(terminal, "eof");
+    return json_pack("{ssso}", "request", "attach", "terminal", terminal);
+}
+
+/* A job in the background gets EIO from its terminal, until it is brought forward. */
+static ssize_t read_input(char *bytes)
+{
+    for (;;) {
+        ssize_t got = read(STDIN_FILENO, bytes, CHUNK);
+
+        if (got < 0 && errno == EAGAIN)
+            poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, -1);
+        else if (got < 0 && errno == EIO && !session.is_raw && tcgetpgrp(STDIN_FILENO) > 0)
+            usleep(BACKGROUND_RETRY_US);
+        else if (got >= 0 || errno != EINTR)
+            return got;
+    }
+}
+
+/* The prefix is held back until the next key shows its meaning; typed twice, it goes once. */
+static bool forward_keys(int to, const char *keys, size_t count)
+{
+    static bool after_prefix;
+    char out[CHUNK + 1];
+    size_t length = 0;
+    bool detaches = false;
+
+    for (size_t i = 0; i < count && !detaches; i++) {
+        bool is_prefix = keys[i] == DETACH_PREFIX;
+
+        detaches = after_prefix && keys[i] == DETACH_KEY;
+        if (after_prefix && !detaches)
+            out[length++] = DETACH_PREFIX;
+        if (!is_prefix && !detaches)
+            out[length++] = keys[i];
+        after_prefix = is_prefix && !after_prefix;
+    }
+    fd_write_all(to, out, length);
+    if (detaches)
+        kill(getpid(), SIGNAL_DETACH);
+    return !detaches;
+}
+
+static void *pump_input(void *unused)
+{
+    int to = session.command.streams[0];
+    char bytes[CHUNK];
+    ssize_t got;
+
+    while ((got = read_input(bytes)) > 0)
+        if (session.can_detach && session.is_raw ? !forward_keys(to, bytes, (size_t)got)
+                                                 : fd_write_all(to, bytes, (size_t)got) < 0)
+            return unused;
+    if (session.is_raw) /* a raw terminal's input ends only when it is closed */
+        kill(getpid(), SIGHUP);
+    else
+        shutdown(to, SHUT_WR);
+    return unused;
+}
+
+/* When our own reader goes, the command finds its pipe closed, as it would on the host. */
+static void *pump_output(void *argument)
+{
+    struct output *output = argument;
+    char bytes[CHUNK];
+
+    for (ssize_t got; (got = read(output->from, bytes, sizeof(bytes))) > 0;) {
+        if (fd_write_all(output->to, bytes, (size_t)got) < 0) {
+            output->failure = errno;
+            break;
+        }
+    }
+    shutdown(output->from, SHUT_RDWR);
+    while (read(output->from, bytes, sizeof(bytes)) > 0) /* makes room, which wakes the writer */
+        continue;
+    return NULL;
+}
+
+static int start_pumps(struct error *err)
+{
+    pthread_attr_t attributes;
+    pthread_t input;
+    int failure = 0;
+
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, THREAD_STACK_SIZE);
+    for (int i = 0; i < 2 && !failure; i++) {
+        struct output *output = &session.outputs[i];
+
+        *output = (struct output){.from = session.command.streams[i + 1], .to = i + 1};
+        failure = pthread_create(&output->thread, &attributes, pump_output, output);
+    }
+    if (!failure)
+        failure = pthread_create(&input, &attributes, pump_input, NULL);
+    return failure ? error_code(err, failure, "cannot start a thread") : 0;
+}
+
+/* One that we were started to ignore, as by nohup, stays ignored. */
+static int catch_signals(void)
+{
+    static const int caught[] = {SIGINT, SIGTERM, SIGHUP, SIGWINCH, SIGNAL_DETACH};
+    sigset_t signals;
+
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGTTIN, SIG_IGN);
+    sigemptyset(&signals);
+    for (size_t i = 0; i < ARRAY_SIZE(caught); i++) {
+        struct sigaction action;
+
+        sigaction(caught[i], NULL, &action);
+        if (action.sa_handler != SIG_IGN || caught[i] != SIGHUP || session.is_raw)
+            sigaddset(&signals, caught[i]);
+    }
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+    return signalfd(-1, &signals, SFD_CLOEXEC);
+}
+
+/* Each of these two returns the outcome, if that was one. */
+static json_t *take_signal(int signals)
+{
+    struct signalfd_siginfo info;
+    int signal = read(signals, &info, sizeof(info)) < 0 ? SIGWINCH : (int)info.ssi_signo;
+
+    if (session.can_detach && (signal == SIGHUP || signal == SIGNAL_DETACH)) {
+        shutdown(session.command.connection.fd, SHUT_RDWR);
+        return json_pack("{sisb}", "status", 0, "detached", true);
+    }
+    if (signal != SIGWINCH) {
+        command_signal(&session.command, signal);
+    } else if (session.has_terminal) {
+        struct winsize size = terminal_size();
+
+        command_resize(&session.command, size.ws_row, size.ws_col);
+    }
+    return NULL;
+}
+
+static json_t *take_message(void)
+{
+    json_t *message = command_next(&session.command);
+
+    if (!json_get_text(message, "notice"))
+        return message;
+    log_line("%s", json_get_text(message, "notice"));
+    json_decref(message);
+    return NULL;
+}
+
+static json_t *await_outcome(int signals)
+{
+    const struct connection *connection = &session.command.connection;
+    json_t *outcome = NULL;
+
+    while (!outcome) {
+        struct pollfd fds[] = {{.fd = connection->fd, .events = POLLIN},
+                               {.fd = signals, .events = POLLIN}};
+
+        if (connection_has_message(connection))
+            outcome = take_message();
+        else if (poll(fds, ARRAY_SIZE(fds), -1) > 0)
+            outcome = fds[0].revents ? take_message() : take_signal(signals);
+    }
+    return outcome;
+}
+
+/* Signals act as usual again, so that a reader that is stuck cannot hold this process. */
+static int finish_output(struct error *err)
+{
+    sigset_t signals;
+
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
+    for (int i = 0; i < 2; i++)
+        pthread_join(session.outputs[i].thread, NULL);
+    terminal_restore();
+
+    int failure = session.outputs[0].failure;
+    if (failure && failure != EPIPE && !session.is_raw)
+        return error_code(err, failure, "cannot write to standard output");
+    return 0;
+}
+
+static int report(const json_t *outcome, const char *sandbox)
+{
+    if (json_get_text(outcome, "error"))
+        log_line("%s", json_get_text(outcome, "error"));
+    else if (json_get_flag(outcome, "timed-out"))
+        log_line("the command ran out of time");
+    else if (json_get_flag(outcome, "detached") && session.is_raw)
+        log_line("detached: `agentvm-kvm attach %s` returns", sandbox);
+    return (int)json_get_number(outcome, "status");
+}
+
+int session_run(const char *sandbox, bool is_kept, json_t *request, struct error *err)
+{
+    bool detaches = json_get_flag(request, "detach");
+    json_auto_t *outcome = NULL;
+
+    session.has_terminal = json_object_get(request, "terminal") && !detaches;
+    session.is_raw = session.has_terminal && isatty(STDIN_FILENO);
+    session.can_detach = session.has_terminal && is_kept;
+
+    AUTO_CLOSE int signals = detaches ? -1 : catch_signals();
+    if (command_start(&session.command, sandbox, request, err) < 0)
+        return -1;
+    if (detaches) {
+        outcome = command_wait(&session.command);
+        return report(outcome, sandbox);
+    }
+    if ((session.is_raw && terminal_take(err) < 0) || start_pumps(err) < 0) {
+        terminal_restore();
+        return -1;
+    }
+    outcome = await_outcome(signals);
+    return finish_output(err) < 0 ? -1 : report(outcome, sandbox);
+}
