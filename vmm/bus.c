@@ -15,7 +15,7 @@ static const struct kind {
     uint32_t queue_size; /* Linux takes the most that it is offered, and allocates for all of it */
 } kinds[VMM_DEVICES] = {
     [VMM_IMAGE] = {VIRTIO_ID_BLOCK, 1, 128}, [VMM_DISK] = {VIRTIO_ID_BLOCK, 1, 128},
-    [VMM_FS] = {VIRTIO_ID_FS, 2, 512},       [VMM_NET] = {VIRTIO_ID_NET, 2, 256},
+    [VMM_FS] = {VIRTIO_ID_FS, 2, 512},       [VMM_NET] = {VIRTIO_ID_NET, 2, 1024},
     [VMM_VSOCK] = {VIRTIO_ID_VSOCK, 3, 128},
 };
 

@@ -11,6 +11,7 @@
 #define RESET_COMMAND 0xfe
 
 #define PAGE_STRUCTURE_SHARE 64 /* Linux has 64 bytes for each page */
+#define EARLY_TABLES (4 * MIB) /* and a block of hash tables, and one of per-CPU data */
 
 /* The order is that of speed: a change to KVM's buses may wait out an SRCU grace period. */
 int vm_create(struct vm *vm, int kvm, const struct vmm_setup *setup, struct error *err)
@@ -56,7 +57,7 @@ int vm_load(struct vm *vm, int kernel_fd, int initramfs, const char *command_lin
     struct kernel_file kernel;
     char words[1024];
     struct loader loader = {&vm->ram.memory, vm->vcpus.count, words, &kernel, kernel_fd, initramfs};
-    uint64_t tables = vm->ram.size / PAGE_STRUCTURE_SHARE + RAM_HUGE_PAGE;
+    uint64_t tables = vm->ram.size / PAGE_STRUCTURE_SHARE + EARLY_TABLES;
 
     if (kernel_file_read(kernel_fd, &kernel, err) < 0)
         return -1;
