@@ -48,6 +48,7 @@ $(B)/obj/%.o: %.c Makefile
 
 VIRTIO_BACKEND := virtio/memory.c virtio/virtq.c virtio/cursor.c virtio/backend.c
 PROTO_SHARED := $(addprefix proto/,json.c message.c record.c options.c option_table.c option_values.c)
+GUARD := $(filter-out guard/spec.c,$(wildcard guard/*.c))
 TEST_DRIVER := $(wildcard tests/driver/*.c) virtio/frontend.c
 
 # Inner folders first: an outer one uses what they define.

@@ -15,7 +15,6 @@
 #define DEVICES_MAX 8
 #define THREAD_STACK_SIZE (1 * MIB)
 
-#pragma weak fs_ops
 static const struct device_ops *const kinds[DEVICES_KINDS] = {
     [DEVICES_BLK] = &blk_ops,
     [DEVICES_FS] = &fs_ops,

@@ -35,11 +35,13 @@ enum guard_effect {
 };
 
 struct guard {
-    bool git; /* the git guard is on */
+    bool git;   /* the git guard is on */
+    bool hides; /* some rule is GUARD_HIDDEN */
     unsigned rule_count;
     struct guard_rule {
         enum guard_effect effect;
         char *pattern; /* an absolute glob, where a component "**" stands for any number of them */
+        char **components;
     } rules[GUARD_RULES_MAX];
 };
 
@@ -64,12 +66,18 @@ struct guard_content {
 int guard_path_init(struct guard_path *path, const struct guard_root *root, const char *relative);
 int guard_path_append(struct guard_path *path, const char *name);
 const char *guard_path_relative(const struct guard_path *path); /* "." for the root */
+/* What is left of `path` after `directory` and a slash, or NULL. Both are absolute. */
+const char *guard_below(const char *path, const char *directory);
+/* Follows no link at all. */
+int guard_path_open(const struct guard_path *path, int flags);
+int guard_refuse(const struct guard_path *path, const char *reason, ...) PRINTF_LIKE(2);
 
 /* A rule covers what it matches and all below that. `glob` follows the literal path `directory`. */
 int guard_add_rule(struct guard *guard, enum guard_effect effect, const char *directory,
                    const char *glob);
 void guard_free(struct guard *guard);
-bool guard_covers(const struct guard *guard, enum guard_effect effect, const char *path);
+bool guard_covers(const struct guard *guard, enum guard_effect effect,
+                  const struct guard_path *path);
 
 /*
  * Freezes the hooks and settings that a repository at `directory`, if there is one, keeps among

@@ -22,6 +22,8 @@ void shares_close(struct shares *shares);
 
 unsigned shares_count(const struct shares *shares);
 const struct share *shares_get(const struct shares *shares, unsigned index);
+/* An array of the shadowed directories, as paths in the workspace. */
+json_t *shares_shadows(const struct shares *shares);
 
 /* Sends the shares to a file server that has just been attached. `channel` stays the caller's. */
 int shares_serve(struct shares *shares, int channel, struct error *err);

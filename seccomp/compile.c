@@ -11,7 +11,6 @@
 
 #define SYSCALL_NUMBERS 512 /* x86-64 has none above */
 
-#pragma weak policy_fs
 static const struct policy *const parts[CONFINE_POLICIES][4] = {
     [CONFINE_VMM] = {&policy_runtime, &policy_vmm},
     [CONFINE_EMULATOR] = {&policy_emulator},

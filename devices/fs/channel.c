@@ -1,0 +1,96 @@
+/* The server's end of proto/fs.h. It trusts the supervisor. */
+#include <fcntl.h>
+#include <libgen.h>
+#include <string.h>
+
+#include "base/fd.h"
+#include "devices/fs/server.h"
+
+static int add_share(struct fs *fs, const struct fs_message *message, int fd,
+                     struct confine_grants *grants, struct error *err)
+{
+    unsigned index = fs->share_count++;
+    struct fs_share *share = &fs->shares[index];
+    struct statx file;
+
+    if (fs_stat(fd, "", &file) < 0)
+        return error_errno(err, "cannot examine %s", message->text);
+    share->root.fd = fd;
+    share->root.host = share->root.guest = must_format("%s", message->text);
+    share->read_only = message->value & FS_READ_ONLY;
+    if (!S_ISDIR(file.stx_mode)) {
+        share->node = node_make_root(fs, NODE_SINGLE_FILE, index, NULL);
+        fd_close(&share->root.fd);
+        return 0;
+    }
+    share->node = node_make_root(fs, NODE_HOST, index, &file);
+    return confine_grant(grants, fd, share->read_only ? CONFINE_READ : CONFINE_READ_WRITE, err);
+}
+
+static void add_shadow(struct fs *fs, struct fs_message *message)
+{
+    struct fs_shadow *shadow = &fs->shadows[fs->shadow_count++];
+
+    shadow->share = message->share;
+    shadow->name = must_format("%s", basename(message->text));
+    shadow->directory = must_format("%s", dirname(message->text));
+    shadow->node = node_make_root(fs, NODE_SHADOW, message->share, NULL);
+}
+
+int channel_receive_setup(struct fs *fs, struct confine_grants *grants, struct error *err)
+{
+    for (;;) {
+        AUTO_CLOSE_LIST struct fd_list received = {0};
+        struct fs_message message;
+        ssize_t size = fd_receive(fs->channel, &message, sizeof(message), &received, 0);
+
+        if (!fs_message_is_whole(&message, size))
+            return error_set(err, "the list of shares broke off");
+
+        bool has_share = message.share < fs->share_count;
+        if (message.kind == FS_SERVE) {
+            fs->guard.git = message.value & FS_GIT_GUARD;
+            return 0;
+        }
+        if (message.kind == FS_SHARE && received.count == 1 && fs->share_count < FS_SHARES_MAX) {
+            if (add_share(fs, &message, fd_take(&received.fds[0]), grants, err) < 0)
+                return -1;
+        } else if (message.kind == FS_GUEST_PATH && has_share) {
+            fs->shares[message.share].root.guest = must_format("%s", message.text);
+        } else if (message.kind == FS_SHADOW && has_share && fs->shadow_count < FS_SHADOWS_MAX) {
+            add_shadow(fs, &message);
+        } else if (message.kind != FS_RULE || message.value >= GUARD_EFFECTS ||
+                   guard_add_rule(&fs->guard, message.value, "", message.text) < 0) {
+            return error_set(err, "the list of shares is malformed");
+        }
+    }
+}
+
+/* Gives the descriptor that came with the answer, if one did. */
+static int ask(struct fs *fs, const struct fs_message *question)
+{
+    AUTO_CLOSE_LIST struct fd_list received = {0};
+    struct fs_message answer;
+
+    if (fd_send(fs->channel, question, fs_message_size(question), NULL, 0, 0) < 0 ||
+        fd_receive(fs->channel, &answer, sizeof(answer), &received, 0) <= 0)
+        return -EIO;
+    return received.count ? fd_take(&received.fds[0]) : -(int)answer.value;
+}
+
+int channel_reopen(struct fs *fs, unsigned share, int flags)
+{
+    return ask(fs, &(struct fs_message){FS_REOPEN, share, .value = (uint32_t)flags});
+}
+
+int channel_change(struct fs *fs, const struct node *node, struct fs_message *question)
+{
+    struct guard_path path;
+    int result = node_path(fs, node, NULL, &path);
+
+    if (result < 0)
+        return result;
+    question->share = node->share;
+    memccpy(question->text, guard_path_relative(&path), '\0', sizeof(question->text));
+    return ask(fs, question);
+}

@@ -1,0 +1,338 @@
+/*
+ * Open files. Their data moves between the host's kernel and guest memory with no copy here,
+ * except into the few files whose content the git guard judges.
+ */
+#include <fcntl.h>
+#include <linux/falloc.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/log.h"
+#include "devices/fs/server.h"
+
+/* The ring hands a buffered write to a worker thread, which costs more than copying this much. */
+#define DIRECT_WRITE_MAX (128 * KIB)
+#define COPY_MAX (16 * MIB) /* in one request, during which no other is served */
+
+void fs_drop_handle(struct fs *fs, struct handle *handle)
+{
+    if (--handle->holders)
+        return;
+    LIST_REMOVE(handle, siblings);
+    close(handle->fd);
+    node_drop_holder(fs, handle->node);
+    free(handle);
+}
+
+static void release(struct fs *fs, struct handle *handle)
+{
+    id_table_remove(&fs->handles, handle->id);
+    fs_drop_handle(fs, handle);
+}
+
+int fs_release(struct fs_request *request)
+{
+    if (request->handle->writable)
+        watch_touch(request, request->handle->node, NULL);
+    release(request->fs, request->handle);
+    return 0;
+}
+
+void fs_release_all(struct fs *fs)
+{
+    for (uint32_t i = 1; i < fs->handles.end; i++)
+        if (fs->handles.slots[i].item)
+            release(fs, fs->handles.slots[i].item);
+}
+
+static int check_room(const struct fs *fs)
+{
+    if (fs->handles.count < fs->handle_limit)
+        return 0;
+    log_limited("fs: the guest has %u shared files open, which is half of `ulimit -Hn`",
+                fs->handle_limit);
+    return -ENFILE;
+}
+
+static uint32_t version_of(const struct statx *file)
+{
+    uint64_t hash = hash_mix(hash_mix(0, file->stx_ino), file->stx_size);
+
+    hash = hash_mix(hash, (uint64_t)file->stx_ctime.tv_sec << 32 | file->stx_ctime.tv_nsec);
+    return (uint32_t)hash | 1;
+}
+
+/* Takes over `fd`. */
+static void reply_handle(struct fs_request *request, struct node *node, struct handle model,
+                         const struct statx *file)
+{
+    struct handle *handle = must_alloc(sizeof(*handle));
+    struct fuse_open_out out = {.open_flags = FOPEN_NOFLUSH};
+
+    *handle = model;
+    handle->node = node;
+    handle->holders = 1;
+    out.fh = handle->id = id_table_add(&request->fs->handles, handle);
+    LIST_INSERT_HEAD(&node->handles, handle, siblings);
+    node->holders++;
+    if (node->version == version_of(file))
+        out.open_flags |= FOPEN_KEEP_CACHE;
+    node->version = version_of(file);
+    fs_reply(request, &out, sizeof(out));
+}
+
+/* What the guest has cached of a name is trusted at any other time, but not at an open. */
+static int open_current(struct fs_request *request, struct node *node, int access,
+                        struct statx *file)
+{
+    struct fs *fs = request->fs;
+
+    if (fs->retry.node_id == node->id) {
+        AUTO_CLOSE int found = fd_take(&fs->retry.fd);
+        int fd = node_open(fs, node, access, file);
+
+        fs->retry.node_id = 0;
+        if (fd == -ESTALE && fs_stat(found, "", file) == 0)
+            return fs_reopen(fs, found, node->mode, access);
+        return fd;
+    }
+
+    int fd = node_confirm(fs, node) ?: node_open(fs, node, access, file);
+    if (fd == -ESTALE)
+        fs->retry.pid = request->header.pid;
+    return fd;
+}
+
+/* Fills `model`, and `file` as it is after any truncation. */
+static int open_node(struct fs_request *request, struct node *node, uint32_t flags,
+                     struct handle *model, struct statx *file)
+{
+    struct fs *fs = request->fs;
+    int access = (int)(flags & O_ACCMODE);
+    bool truncates = flags & O_TRUNC;
+
+    if (!S_ISREG(node->mode))
+        return S_ISDIR(node->mode) ? -EISDIR : -ENXIO;
+    if (node->parent && policy_hides(fs, node, NULL))
+        return -ESTALE;
+    if (access == O_ACCMODE || (truncates && access == O_RDONLY))
+        access = O_RDWR;
+
+    int kind = access == O_RDONLY ? GUARD_FREE : policy_may_change(fs, node);
+    AUTO_CLOSE int fd = kind < 0 ? kind : open_current(request, node, access, file);
+    if (fd < 0)
+        return fd;
+    if (truncates) {
+        int result = kind ? policy_judge_edit(fs, node, kind, 0, NULL, 0) : 0;
+
+        watch_touch(request, node, NULL);
+        if (result < 0 || ftruncate(fd, 0) < 0 || fs_stat(fd, "", file) < 0)
+            return result < 0 ? result : -errno;
+    }
+    *model = (struct handle){.fd = fd_take(&fd), .writable = access != O_RDONLY, .kind = kind};
+    return 0;
+}
+
+int fs_open(struct fs_request *request)
+{
+    struct handle model;
+    struct statx file;
+    int result = check_room(request->fs);
+
+    if (result == 0)
+        result = open_node(request, request->node, request->in.open.flags, &model, &file);
+    if (result == 0)
+        reply_handle(request, request->node, model, &file);
+    return result;
+}
+
+static int create(struct fs_request *request, const char *name, int flags, enum guard_kind kind)
+{
+    struct fs *fs = request->fs;
+    mode_t mode = request->in.create.mode & (ACCESSPERMS | S_ISVTX);
+    int directory = node_directory(fs, request->node);
+    struct fuse_entry_out entry;
+    struct statx file;
+
+    if (directory < 0)
+        return directory;
+
+    AUTO_CLOSE int fd = openat(directory, name ?: ".", flags | O_RDWR | O_CLOEXEC, mode);
+    int result = fd < 0 ? -errno : fs_stat(fd, "", &file);
+    if (result < 0 || (result = fs_make_entry(fs, request->node, name, &file, &entry)) < 0)
+        return result;
+    if (name)
+        watch_touch(request, request->node, name);
+    else
+        entry.attr.nlink = 1; /* the guest's kernel takes it away again */
+    fs_reply(request, &entry, sizeof(entry));
+    reply_handle(request, id_table_find(&fs->nodes, entry.nodeid),
+                 (struct handle){.fd = fd_take(&fd), .writable = true, .kind = kind}, &file);
+    return 0;
+}
+
+int fs_create(struct fs_request *request)
+{
+    struct fs *fs = request->fs;
+    int result = check_room(fs) ?: node_confirm(fs, request->node);
+
+    if (result == 0)
+        result = policy_may_create(fs, request->node, request->strings[0], S_IFREG, NULL);
+    if (result >= 0)
+        result = create(request, request->strings[0], O_CREAT | O_EXCL, result);
+    /* The host was quicker. The guest must look at what is there, and check its permissions. */
+    if (result == -EEXIST && !(request->in.create.flags & O_EXCL)) {
+        fs->retry.pid = request->header.pid;
+        return -ESTALE;
+    }
+    return result;
+}
+
+int fs_tmpfile(struct fs_request *request)
+{
+    int result = check_room(request->fs);
+
+    return result < 0 ? result : create(request, NULL, O_TMPFILE, GUARD_FREE);
+}
+
+static void completed(struct loop_op *op, int result)
+{
+    struct fs_request *request = container_of(op, struct fs_request, op);
+
+    if (result >= 0 && request->header.opcode == FUSE_READ)
+        request->written = (uint32_t)result;
+    if (result >= 0 && request->header.opcode == FUSE_WRITE)
+        fs_reply(request, &(struct fuse_write_out){.size = (uint32_t)result},
+                 sizeof(struct fuse_write_out));
+    fs_finish(request, MIN(result, 0));
+}
+
+static struct io_uring_sqe *submit(struct fs_request *request)
+{
+    request->op.complete = completed;
+    return loop_prepare(&request->fs->device.loop, &request->op);
+}
+
+int fs_read(struct fs_request *request)
+{
+    const struct fuse_read_in *in = &request->in.read;
+    struct cursor *data = &request->chain.writable;
+
+    if (in->size > FS_TRANSFER_MAX || in->size > data->left || in->offset > INT64_MAX)
+        return -EINVAL;
+    cursor_limit(data, in->size);
+    io_uring_prep_readv(submit(request), request->handle->fd, data->iov, data->count, in->offset);
+    return FS_PENDING;
+}
+
+/* Guest memory can change after it is judged, so a copy is judged and written. */
+static int write_judged(struct fs_request *request)
+{
+    const struct fuse_write_in *in = &request->in.write;
+    const struct handle *handle = request->handle;
+    AUTO_FREE char *bytes = must_alloc(in->size + 1);
+
+    cursor_read(&request->chain.readable, bytes, in->size);
+
+    int result =
+        policy_judge_edit(request->fs, handle->node, handle->kind, in->offset, bytes, in->size);
+    return result < 0 ? result : fs_result(pwrite(handle->fd, bytes, in->size, (off_t)in->offset));
+}
+
+int fs_write(struct fs_request *request)
+{
+    const struct fuse_write_in *in = &request->in.write;
+    const struct handle *handle = request->handle;
+    struct cursor *data = &request->chain.readable;
+    /* The host may be appending too. Dirty pages of a mapping go to their own place. */
+    int flags = in->flags & O_APPEND && !(in->write_flags & FUSE_WRITE_CACHE) ? RWF_APPEND : 0;
+
+    if (!handle->writable)
+        return -EBADF;
+    if (in->size > FS_TRANSFER_MAX || in->size > data->left || in->offset > INT64_MAX)
+        return -EINVAL;
+    cursor_limit(data, in->size);
+    watch_touch(request, handle->node, NULL);
+    if (handle->kind)
+        completed(&request->op, write_judged(request));
+    else if (in->size <= DIRECT_WRITE_MAX || flags)
+        completed(&request->op, fs_result(pwritev2(handle->fd, data->iov, (int)data->count,
+                                                   (off_t)in->offset, flags)));
+    else
+        io_uring_prep_writev(submit(request), handle->fd, data->iov, data->count, in->offset);
+    return FS_PENDING;
+}
+
+static int sync_file(struct fs_request *request, int fd)
+{
+    bool data_only = request->in.fsync.fsync_flags & FUSE_FSYNC_FDATASYNC;
+
+    io_uring_prep_fsync(submit(request), fd, data_only ? IORING_FSYNC_DATASYNC : 0);
+    return FS_PENDING;
+}
+
+int fs_fsync(struct fs_request *request)
+{
+    return sync_file(request, request->handle->fd);
+}
+
+int fs_fsyncdir(struct fs_request *request)
+{
+    struct statx file;
+
+    if (request->node->role != NODE_HOST || request->node->removed)
+        return 0;
+    request->fd = node_open(request->fs, request->node, O_RDONLY, &file);
+    return request->fd < 0 ? request->fd : sync_file(request, request->fd);
+}
+
+int fs_fallocate(struct fs_request *request)
+{
+    const struct fuse_fallocate_in *in = &request->in.fallocate;
+    const struct handle *handle = request->handle;
+
+    if (!handle->writable)
+        return -EBADF;
+    if (handle->kind ||
+        in->mode & ~(unsigned)(FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE))
+        return -EOPNOTSUPP;
+    watch_touch(request, handle->node, NULL);
+    io_uring_prep_fallocate(submit(request), handle->fd, (int)in->mode, (off_t)in->offset,
+                            (off_t)in->length);
+    return FS_PENDING;
+}
+
+int fs_lseek(struct fs_request *request)
+{
+    const struct fuse_lseek_in *in = &request->in.lseek;
+
+    if (in->whence != SEEK_DATA && in->whence != SEEK_HOLE)
+        return -EINVAL;
+
+    off_t found = lseek(request->handle->fd, (off_t)in->offset, (int)in->whence);
+    if (found < 0)
+        return -errno;
+    fs_reply(request, &(struct fuse_lseek_out){(uint64_t)found}, sizeof(struct fuse_lseek_out));
+    return 0;
+}
+
+int fs_copy_file_range(struct fs_request *request)
+{
+    const struct fuse_copy_file_range_in *in = &request->in.copy;
+    const struct handle *to = id_table_find(&request->fs->handles, in->fh_out);
+    off_t from_offset = (off_t)in->off_in, to_offset = (off_t)in->off_out;
+
+    if (!to || !to->writable)
+        return -EBADF;
+    if (to->kind)
+        return -EXDEV; /* the guest's kernel then reads and writes */
+    watch_touch(request, to->node, NULL);
+
+    int copied = fs_result(copy_file_range(request->handle->fd, &from_offset, to->fd, &to_offset,
+                                           MIN(in->len, COPY_MAX), 0));
+    if (copied < 0)
+        return copied;
+    fs_reply(request, &(struct fuse_write_out){.size = (uint32_t)copied},
+             sizeof(struct fuse_write_out));
+    return 0;
+}

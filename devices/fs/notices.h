@@ -1,0 +1,23 @@
+/*
+ * Our addition to FUSE: notices of changes on the host. The guest's half, with its own copy of
+ * these definitions, is boot/kernel/patches/fuse-host-notices.patch.
+ *
+ * A guest that offers the flag keeps one FUSE_AWAIT_NOTICES in flight. The server answers it when
+ * it has notices, or with none when the queue stops, or with ENODEV when the filesystem has gone.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#define FUSE_HOST_NOTICES (UINT64_C(1) << 62) /* among FUSE_INIT's flags */
+#define FUSE_AWAIT_NOTICES 63                 /* an opcode */
+
+/* The name follows, with a NUL, padded to a multiple of 8 bytes. */
+struct fuse_notice {
+    uint64_t directory;
+    uint64_t child; /* the node that has the name now, if the guest knows it */
+    uint32_t mask;  /* inotify's. IN_Q_OVERFLOW: anything in the directory may have changed */
+    uint32_t cookie;
+    uint32_t name_length; /* 0 for the directory itself */
+    uint32_t size;        /* of the whole record */
+};

@@ -1,0 +1,120 @@
+/* Puts the server's questions to the guard, which knows paths and not nodes. */
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "devices/fs/server.h"
+
+bool policy_hides(struct fs *fs, const struct node *directory, const char *name)
+{
+    struct guard_path path;
+
+    if (!fs->guard.hides || directory->role != NODE_HOST)
+        return false;
+    return node_path(fs, directory, name, &path) < 0 ||
+           guard_covers(&fs->guard, GUARD_HIDDEN, &path);
+}
+
+struct fs_shadow *policy_shadow(struct fs *fs, const struct node *directory, const char *name,
+                                struct fs_shadow *after)
+{
+    struct guard_path path;
+
+    for (struct fs_shadow *shadow = after ? after + 1 : fs->shadows;
+         shadow < fs->shadows + fs->shadow_count; shadow++)
+        if (shadow->share == directory->share && (!name || !strcmp(name, shadow->name)) &&
+            node_path(fs, directory, NULL, &path) == 0 &&
+            !strcmp(guard_path_relative(&path), shadow->directory))
+            return shadow;
+    return NULL;
+}
+
+/* The host may make or configure a repository at any time, so each finding lasts a second. */
+static int survey(struct fs *fs, struct node *directory)
+{
+    uint64_t now = clock_ns();
+    struct guard_path path;
+
+    if (now >= fs->survey_expiry) {
+        fs->survey_expiry = now + NS_PER_S;
+        fs->survey_round++;
+    }
+    for (; fs->guard.git && directory; directory = directory->parent) {
+        if (directory->surveyed == fs->survey_round || !S_ISDIR(directory->mode))
+            continue;
+
+        int result = node_path(fs, directory, NULL, &path);
+        if (result < 0 || (result = guard_survey(&fs->guard, &path)) < 0)
+            return result;
+        directory->surveyed = fs->survey_round;
+    }
+    return 0;
+}
+
+int policy_path(struct fs *fs, struct node *directory, const char *name, struct guard_path *path)
+{
+    if (directory->role != NODE_HOST)
+        return -EPERM;
+    if (name && policy_shadow(fs, directory, name, NULL))
+        return -EBUSY;
+
+    int result = survey(fs, name ? directory : directory->parent);
+    return result < 0 ? result : node_path(fs, directory, name, path);
+}
+
+int policy_may_create(struct fs *fs, struct node *directory, const char *name, mode_t type,
+                      const char *link_target)
+{
+    struct guard_path path;
+    int result = policy_path(fs, directory, name, &path);
+
+    return result < 0 ? result : guard_may_create(&fs->guard, &path, type, link_target);
+}
+
+int policy_may_change(struct fs *fs, struct node *node)
+{
+    struct guard_path path;
+
+    if (fs->shares[node->share].read_only)
+        return -EROFS;
+    if (node->role == NODE_SINGLE_FILE)
+        return GUARD_FREE;
+
+    int result = policy_path(fs, node, NULL, &path);
+    /* Nobody can give a guarded file a second name, so one that has lost its own is harmless. */
+    if (!node->parent && !LIST_EMPTY(&node->handles))
+        return GUARD_FREE;
+    return result < 0 || S_ISDIR(node->mode) ? result : guard_may_change(&fs->guard, &path);
+}
+
+int policy_judge_edit(struct fs *fs, struct node *node, enum guard_kind kind, uint64_t offset,
+                      const void *bytes, size_t size)
+{
+    struct guard_content before;
+    struct guard_path path;
+    struct statx file;
+
+    if (!node->parent)
+        return 0;
+    if (offset > GUARD_CONTENT_MAX - size)
+        return -EFBIG;
+
+    AUTO_CLOSE int fd = node_open(fs, node, O_RDONLY, &file);
+    int result = fd < 0 ? fd : node_path(fs, node, NULL, &path);
+    if (result < 0 || (result = guard_read(fd, &before)) < 0)
+        return result;
+
+    AUTO_FREE char *old = before.bytes;
+    size_t new_size = bytes ? MAX(before.size, offset + size) : offset;
+    AUTO_FREE char *new = must_alloc(new_size + 1);
+    struct guard_content after = {new, new_size};
+
+    memcpy(new, old, MIN(before.size, new_size));
+    if (bytes)
+        memcpy(new + offset, bytes, size);
+    /* An editor empties a file first. Refuse now what it could not put back afterwards. */
+    if (!new_size)
+        return guard_judge(kind, &path, after, before);
+    return guard_judge(kind, &path, before, after);
+}

@@ -1,0 +1,236 @@
+/*
+ * The file server: FUSE over virtio (virtio 1.2, 5.11), on one thread. It trusts nothing that the
+ * guest sends, and expects the host to change any file at any time.
+ *
+ *     device.c    queues, setup and timers       names.c    lookup, create, link, rename, remove
+ *     dispatch.c  decoding, and FUSE_INIT        attr.c     attributes, extended ones too
+ *     node.c      what the guest knows           file.c     open files and their data
+ *     resolve.c   descriptors for nodes          listing.c  directories
+ *     policy.c    questions for the guard        watch.c    changes on the host
+ *     channel.c   questions for the supervisor
+ *
+ * Results are negative errnos, as FUSE has them.
+ */
+#pragma once
+
+#include <linux/fuse.h>
+
+#include "base/buffer.h"
+#include "devices/device.h"
+#include "devices/fs/node.h"
+#include "proto/fs.h"
+
+#define FS_TRANSFER_MAX (1 * MIB)
+#define FS_TEXT_MAX (XATTR_NAME_MAX + 1 + XATTR_SIZE_MAX) /* the most after a request's arguments */
+#define FS_CACHE_SLOTS 1024                               /* directories kept open, at the most */
+#define FS_STREAMS 8                                      /* listings that go on without a seek */
+
+#define FS_WATCHED_LIFE_S 3600          /* of what the guest caches, if it will hear of changes */
+#define FS_UNWATCHED_LIFE_NS 900000000U /* otherwise */
+
+#define FS_PENDING 1 /* from a handler that will call fs_finish itself */
+
+struct fs_share {
+    struct guard_root root;
+    struct node *node;
+    bool read_only;
+};
+
+struct fs_shadow {
+    unsigned share;
+    char *directory, *name; /* the first is a path in the share, or "." */
+    struct node *node;
+};
+
+struct handle {
+    uint64_t id;
+    struct node *node;
+    LIST_ENTRY(handle) siblings;
+    int fd;
+    unsigned holders; /* the guest, and each operation in flight */
+    bool writable;
+    enum guard_kind kind;
+};
+
+/* An entry that a request changes. The guest needs no notice of its own work. */
+struct fs_touch {
+    uint64_t directory;
+    char name[NAME_MAX + 1];
+};
+
+struct fs_request {
+    struct loop_op op;
+    struct fs *fs;
+    LIST_ENTRY(fs_request) peers; /* spare, or changing something */
+    unsigned queue;
+
+    struct fuse_in_header header;
+    union {
+        struct fuse_init_in init;
+        struct fuse_forget_in forget;
+        struct fuse_batch_forget_in batch_forget;
+        struct fuse_getattr_in getattr;
+        struct fuse_setattr_in setattr;
+        struct fuse_mknod_in mknod;
+        struct fuse_mkdir_in mkdir;
+        struct fuse_rename2_in rename;
+        struct fuse_link_in link;
+        struct fuse_open_in open;
+        struct fuse_create_in create;
+        struct fuse_release_in release;
+        struct fuse_read_in read;
+        struct fuse_write_in write;
+        struct fuse_fsync_in fsync;
+        struct fuse_fallocate_in fallocate;
+        struct fuse_lseek_in lseek;
+        struct fuse_copy_file_range_in copy;
+        struct fuse_setxattr_in setxattr;
+        struct fuse_getxattr_in getxattr;
+        uint64_t handle_id; /* the first field of all that have a handle */
+    } in;
+    /* These four are good only until the handler returns. */
+    struct node *node;
+    const char *strings[2];
+    const char *rest;
+    size_t rest_size;
+
+    struct handle *handle;
+    int fd; /* closed with the request */
+    unsigned touch_count;
+    struct fs_touch touches[2];
+
+    uint32_t written; /* after the reply's header */
+    struct cursor reply_header;
+    struct iovec reply_header_storage[sizeof(struct fuse_out_header)];
+    struct virtq_request chain;
+};
+
+struct fs_stream {
+    uint64_t node_id; /* 0 while it is closed */
+    uint64_t offset;  /* of the next entry */
+    int fd;
+    size_t start, end;
+    char *entries;
+};
+
+struct fs_watcher {
+    bool enabled; /* the guest takes notices */
+    int fd;
+    struct loop_watch poll;
+    struct hash_table watches;
+    size_t limit;
+    struct buffer notices;
+    uint32_t sweep; /* after an overflow, the next node slot to report. Otherwise 0 */
+    struct fs_request *waiting;
+};
+
+struct fs {
+    struct device device;
+    int channel;
+    int own_fds; /* /proc/self/fd */
+    uint32_t uid, gid;
+
+    unsigned share_count, shadow_count;
+    struct fs_share shares[FS_SHARES_MAX];
+    struct fs_shadow shadows[FS_SHADOWS_MAX];
+    struct guard guard;
+    uint32_t survey_round;
+    uint64_t survey_expiry;
+
+    struct id_table nodes, handles;
+    struct hash_table inodes;
+    unsigned handle_limit;
+    unsigned device_count;
+    uint64_t devices[FS_DEVICES_MAX];
+
+    struct {
+        unsigned size, hand, last_used;
+        uint64_t expiry; /* of all of it, and of the streams. 0 while they are empty */
+        struct {
+            struct node *node;
+            int fd;
+        } slots[FS_CACHE_SLOTS];
+    } cache;
+    struct fs_stream streams[FS_STREAMS];
+    unsigned next_stream;
+
+    /* A process whose open met a replaced file, and what its second try has found since. */
+    struct {
+        uint32_t pid;
+        uint64_t node_id;
+        int fd;
+    } retry;
+
+    struct fs_watcher watcher;
+    LIST_HEAD(, fs_request) spare, changing;
+    char text[FS_TEXT_MAX];
+};
+
+static inline int fs_result(ssize_t returned)
+{
+    return returned < 0 ? -errno : (int)returned;
+}
+
+/* dispatch.c */
+void fs_dispatch(struct fs_request *request);
+/* Adds to the reply, if there is room. There is for a handler's fixed part. */
+bool fs_reply(struct fs_request *request, const void *bytes, size_t size);
+void fs_finish(struct fs_request *request, int result);
+
+typedef int fs_handler(struct fs_request *request);
+fs_handler fs_lookup, fs_mknod, fs_mkdir, fs_symlink, fs_link, fs_unlink, fs_rmdir, fs_rename;
+fs_handler fs_getattr, fs_setattr, fs_readlink, fs_statfs;
+fs_handler fs_getxattr, fs_listxattr, fs_setxattr, fs_removexattr;
+fs_handler fs_open, fs_create, fs_tmpfile, fs_release, fs_read, fs_write, fs_fsync, fs_fsyncdir;
+fs_handler fs_fallocate, fs_lseek, fs_copy_file_range;
+fs_handler fs_readdir, fs_await_notices;
+
+/* names.c. Both count a lookup. */
+int fs_find_entry(struct fs *fs, struct node *directory, const char *name,
+                  struct fuse_entry_out *entry);
+int fs_make_entry(struct fs *fs, struct node *directory, const char *name, struct statx *file,
+                  struct fuse_entry_out *entry);
+
+/* attr.c */
+void fs_describe(struct fs *fs, struct node *node, const struct statx *file,
+                 struct fuse_attr_out *out);
+int fs_set_mode(struct fs *fs, struct node *node, mode_t mode);
+
+/* file.c */
+void fs_drop_handle(struct fs *fs, struct handle *handle);
+void fs_release_all(struct fs *fs);
+
+/* listing.c */
+void fs_close_streams(struct fs *fs);
+
+/* policy.c. Those that give a guard_kind have first let the guard survey the way there. */
+bool policy_hides(struct fs *fs, const struct node *directory, const char *name);
+/* The shadow after `after`, which may be NULL, among those in `directory` with `name`, or any. */
+struct fs_shadow *policy_shadow(struct fs *fs, const struct node *directory, const char *name,
+                                struct fs_shadow *after);
+int policy_path(struct fs *fs, struct node *directory, const char *name, struct guard_path *path);
+int policy_may_create(struct fs *fs, struct node *directory, const char *name, mode_t type,
+                      const char *link_target);
+int policy_may_change(struct fs *fs, struct node *node);
+/* Judges a guarded file as it would be with `size` bytes at `offset`, or if NULL, cut off there. */
+int policy_judge_edit(struct fs *fs, struct node *node, enum guard_kind kind, uint64_t offset,
+                      const void *bytes, size_t size);
+
+/* watch.c */
+int watch_init(struct fs *fs, struct error *err);
+void watch_begin(struct fs *fs);
+void watch_add(struct fs *fs, struct node *directory);
+void watch_remove(struct fs *fs, struct node *directory);
+/* Takes in all that the host has changed up to now. */
+void watch_catch_up(struct fs *fs);
+/* Says that the request changes `name` in `directory`, or if `name` is NULL, that node itself. */
+void watch_touch(struct fs_request *request, const struct node *directory, const char *name);
+void watch_deliver(struct fs *fs);
+void watch_end_wait(struct fs *fs, int result);
+void watch_restart(struct fs *fs, bool enabled);
+
+/* channel.c */
+int channel_receive_setup(struct fs *fs, struct confine_grants *grants, struct error *err);
+int channel_reopen(struct fs *fs, unsigned share, int flags);
+/* FS_SET_MODE or FS_SET_TIMES. */
+int channel_change(struct fs *fs, const struct node *node, struct fs_message *question);

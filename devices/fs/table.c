@@ -1,0 +1,96 @@
+#include "devices/fs/table.h"
+
+#define FIRST_BITS 8
+
+uint64_t id_table_add(struct id_table *table, void *item)
+{
+    uint32_t index = table->first_free;
+
+    if (index) {
+        table->first_free = table->slots[index].next_free;
+    } else {
+        index = MAX(table->end, 1);
+        table->end = index + 1;
+        if (index >= table->capacity) {
+            table->capacity = MAX(2 * table->capacity, 1U << FIRST_BITS);
+            table->slots = must_realloc(table->slots, table->capacity * sizeof(*table->slots));
+        }
+        table->slots[index].generation = 0;
+    }
+    table->slots[index].item = item;
+    table->count++;
+    return (uint64_t)table->slots[index].generation << 32 | index;
+}
+
+void *id_table_find(const struct id_table *table, uint64_t id)
+{
+    uint32_t index = (uint32_t)id;
+
+    if (!index || index >= table->end || table->slots[index].generation != id >> 32)
+        return NULL;
+    return table->slots[index].item;
+}
+
+void id_table_remove(struct id_table *table, uint64_t id)
+{
+    struct id_slot *slot = &table->slots[(uint32_t)id];
+
+    *slot = (struct id_slot){NULL, slot->generation + 1, table->first_free};
+    table->first_free = (uint32_t)id;
+    table->count--;
+}
+
+static struct hash_link **bucket_of(const struct hash_table *table, uint64_t key)
+{
+    return &table->buckets[hash_mix(0, key) >> (64 - table->bits)];
+}
+
+static void insert(struct hash_table *table, struct hash_link *link)
+{
+    struct hash_link **bucket = bucket_of(table, link->key);
+
+    link->next = *bucket;
+    *bucket = link;
+}
+
+static void grow(struct hash_table *table)
+{
+    struct hash_table old = *table;
+
+    table->bits = MAX(old.bits + 1, FIRST_BITS);
+    table->buckets = must_alloc(BIT(table->bits) * sizeof(struct hash_link *));
+    for (size_t i = 0; old.buckets && i < BIT(old.bits); i++)
+        for (struct hash_link *link; (link = old.buckets[i]); insert(table, link))
+            old.buckets[i] = link->next;
+    free(old.buckets);
+}
+
+void hash_table_add(struct hash_table *table, struct hash_link *link)
+{
+    if (!table->buckets || table->count == BIT(table->bits))
+        grow(table);
+    insert(table, link);
+    table->count++;
+}
+
+void hash_table_remove(struct hash_table *table, struct hash_link *link)
+{
+    struct hash_link **at = bucket_of(table, link->key);
+
+    while (*at != link)
+        at = &(*at)->next;
+    *at = link->next;
+    table->count--;
+}
+
+struct hash_link *hash_table_find(const struct hash_table *table, uint64_t key,
+                                  const struct hash_link *after)
+{
+    if (!table->buckets)
+        return NULL;
+
+    struct hash_link *link = after ? after->next : *bucket_of(table, key);
+    while (link && link->key != key)
+        link = link->next;
+    return link;
+}

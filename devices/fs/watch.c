@@ -1,0 +1,304 @@
+/*
+ * Changes on the host, as notices for the guest (notices.h). Each directory that the guest knows
+ * has an inotify watch, and what is in a watched directory may be cached for long.
+ *
+ * Inotify reports the guest's own changes too. It does so before the system call returns, so a
+ * request that changes an entry catches up before it ends, and the events for that entry are its own.
+ */
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/inotify.h>
+#include <sys/statfs.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "devices/fs/notices.h"
+#include "devices/fs/server.h"
+
+#define NOTICES_MAX (1 * MIB) /* undelivered. Past that, the guest is told to forget everything */
+#define READS_MAX 64          /* in one catching up: more than inotify's queue holds by default */
+
+#define ARRIVALS (IN_CREATE | IN_MOVED_TO)
+#define DEPARTURES (IN_DELETE | IN_MOVED_FROM)
+#define EDITS (IN_MODIFY | IN_ATTRIB | IN_CLOSE_WRITE)
+
+/* A directory that is in two shares has two of these, with one key. */
+struct watch {
+    struct hash_link link;
+    struct node *directory;
+};
+
+int watch_init(struct fs *fs, struct error *err)
+{
+    AUTO_FREE char *limit =
+        file_read(AT_FDCWD, "/proc/sys/fs/inotify/max_user_watches", 32, NULL, err);
+
+    if (!limit)
+        return -1;
+    fs->watcher.limit = strtoul(limit, NULL, 10) / 2; /* the user's editor needs some too */
+    fs->watcher.fd = fs->share_count ? inotify_init1(IN_NONBLOCK | IN_CLOEXEC) : -1;
+    if (fs->share_count && fs->watcher.fd < 0)
+        log_line("fs: file watchers in the guest will miss the host's changes: raise the sysctl "
+                 "fs.inotify.max_user_instances");
+    return 0;
+}
+
+static void readable(struct loop_watch *poll, unsigned events)
+{
+    (void)events;
+    watch_catch_up(container_of(poll, struct fs, watcher.poll));
+}
+
+void watch_begin(struct fs *fs)
+{
+    fs->watcher.poll.ready = readable;
+    if (fs->watcher.fd >= 0)
+        loop_watch(&fs->device.loop, &fs->watcher.poll, fs->watcher.fd, POLLIN);
+}
+
+/* On the others, inotify misses what another machine or a file server changes. */
+static bool is_local(int directory)
+{
+    static const long types[] = {EXT4_SUPER_MAGIC,      XFS_SUPER_MAGIC,  BTRFS_SUPER_MAGIC,
+                                 OVERLAYFS_SUPER_MAGIC, F2FS_SUPER_MAGIC, TMPFS_MAGIC,
+                                 0x2fc12fc1 /* ZFS */,  0xca451a4e /* bcachefs */};
+    struct statfs filesystem;
+
+    if (fstatfs(directory, &filesystem) < 0)
+        return false;
+    for (size_t i = 0; i < ARRAY_SIZE(types); i++)
+        if (filesystem.f_type == types[i])
+            return true;
+    return false;
+}
+
+void watch_add(struct fs *fs, struct node *directory)
+{
+    struct fs_watcher *watcher = &fs->watcher;
+    int fd = watcher->watches.count < watcher->limit ? node_directory(fs, directory) : -1;
+
+    if (fd < 0 || !is_local(fd))
+        return;
+
+    int number = inotify_add_watch(watcher->fd, fs_fd_path(fd).text,
+                                   ARRIVALS | DEPARTURES | EDITS | IN_EXCL_UNLINK);
+    if (number >= 0) {
+        directory->watch = must_alloc(sizeof(*directory->watch));
+        *directory->watch = (struct watch){{.key = (uint64_t)number}, directory};
+        hash_table_add(&watcher->watches, &directory->watch->link);
+    }
+    if (number < 0 ? errno == ENOSPC : watcher->watches.count == watcher->limit) {
+        watcher->limit = watcher->watches.count;
+        log_limited("fs: only %zu directories are watched for the host's changes: raise the sysctl "
+                    "fs.inotify.max_user_watches",
+                    watcher->limit);
+    }
+}
+
+void watch_remove(struct fs *fs, struct node *directory)
+{
+    struct watch *watch = directory->watch;
+
+    if (!watch)
+        return;
+    hash_table_remove(&fs->watcher.watches, &watch->link);
+    if (!hash_table_find(&fs->watcher.watches, watch->link.key, NULL))
+        inotify_rm_watch(fs->watcher.fd, (int)watch->link.key);
+    directory->watch = NULL;
+    free(watch);
+}
+
+void watch_touch(struct fs_request *request, const struct node *directory, const char *name)
+{
+    if (!name && directory->parent) {
+        name = directory->name;
+        directory = directory->parent;
+    }
+    if (!directory->watch || request->touch_count == ARRAY_SIZE(request->touches))
+        return;
+    if (!request->touch_count)
+        LIST_INSERT_HEAD(&request->fs->changing, request, peers);
+
+    struct fs_touch *touch = &request->touches[request->touch_count++];
+    touch->directory = directory->id;
+    memccpy(touch->name, name ?: "", '\0', sizeof(touch->name));
+}
+
+static bool is_own(const struct fs *fs, const struct node *directory, const char *name)
+{
+    const struct fs_request *request;
+
+    LIST_FOREACH(request, &fs->changing, peers)
+        for (unsigned i = 0; i < request->touch_count; i++)
+            if (request->touches[i].directory == directory->id &&
+                !strcmp(request->touches[i].name, name))
+                return true;
+    return false;
+}
+
+static void start_sweep(struct fs *fs)
+{
+    buffer_free(&fs->watcher.notices);
+    fs->watcher.sweep = 1;
+    fs_cache_clear(fs);
+}
+
+static void add_notice(struct fs *fs, struct fuse_notice notice, const char *name)
+{
+    notice.name_length = (uint32_t)strlen(name);
+    notice.size = (uint32_t)FUSE_REC_ALIGN(sizeof(notice) + notice.name_length + 1);
+
+    char *record = memset(buffer_extend(&fs->watcher.notices, notice.size), 0, notice.size);
+    memcpy(mempcpy(record, &notice, sizeof(notice)), name, notice.name_length);
+}
+
+/* The node that the name leads to now, which follows the host's renames from here. */
+static uint64_t refresh_child(struct fs *fs, struct node *directory, const char *name,
+                              uint32_t mask)
+{
+    int fd = node_directory(fs, directory);
+    struct statx file;
+
+    if (fd < 0 || fs_stat(fd, name, &file) < 0)
+        return 0;
+
+    struct node *child = node_find(fs, directory->share, &file);
+    if (!child)
+        return 0;
+    if (mask & ARRIVALS && node_rename(fs, child, directory, name) > 0)
+        child->moved = true;
+    if (mask & (ARRIVALS | IN_MODIFY | IN_CLOSE_WRITE))
+        child->version = 0; /* two edits within a tick of the host's clock look like one */
+    return child->id;
+}
+
+static void report(struct fs *fs, struct node *directory, const struct inotify_event *event)
+{
+    const char *name = event->len ? event->name : "";
+    struct fuse_notice notice = {directory->id, .mask = event->mask, .cookie = event->cookie};
+
+    if (event->mask & (IN_IGNORED | IN_UNMOUNT)) {
+        watch_remove(fs, directory);
+        return add_notice(fs, (struct fuse_notice){directory->id, .mask = IN_Q_OVERFLOW}, "");
+    }
+    /* A directory's own events come with its name too, if its parent is watched. */
+    if ((!*name && directory->parent) || is_own(fs, directory, name))
+        return;
+    if (event->mask & IN_ISDIR && event->mask & (DEPARTURES | IN_MOVED_TO))
+        fs_cache_clear(fs);
+    if (*name && (policy_hides(fs, directory, name) || policy_shadow(fs, directory, name, NULL)))
+        return;
+    if (*name)
+        notice.child = refresh_child(fs, directory, name, event->mask);
+    add_notice(fs, notice, name);
+}
+
+static void handle_event(struct fs *fs, const struct inotify_event *event)
+{
+    uint64_t ids[FS_SHARES_MAX]; /* a report can free nodes and watches */
+    unsigned count = 0;
+
+    if (event->mask & IN_Q_OVERFLOW || fs->watcher.notices.length > NOTICES_MAX)
+        start_sweep(fs);
+    for (struct hash_link *link = NULL;
+         count < ARRAY_SIZE(ids) &&
+         (link = hash_table_find(&fs->watcher.watches, (uint64_t)event->wd, link));)
+        ids[count++] = container_of(link, struct watch, link)->directory->id;
+    while (count) {
+        struct node *directory = id_table_find(&fs->nodes, ids[--count]);
+
+        if (directory) {
+            directory->holders++;
+            report(fs, directory, event);
+            node_drop_holder(fs, directory);
+        }
+    }
+}
+
+void watch_catch_up(struct fs *fs)
+{
+    char events[64 * KIB] __attribute__((aligned(__alignof__(struct inotify_event))));
+    const ssize_t nearly_full = sizeof(events) - sizeof(struct inotify_event) - NAME_MAX - 1;
+    ssize_t size = nearly_full;
+
+    for (unsigned i = 0; fs->watcher.enabled && size >= nearly_full && i < READS_MAX; i++) {
+        size = read(fs->watcher.fd, events, sizeof(events));
+        for (ssize_t at = 0; at < size;) {
+            const struct inotify_event *event = (const struct inotify_event *)(events + at);
+
+            handle_event(fs, event);
+            at += (ssize_t)(sizeof(*event) + event->len);
+        }
+    }
+}
+
+static void continue_sweep(struct fs *fs, size_t room)
+{
+    struct fs_watcher *watcher = &fs->watcher;
+
+    for (; watcher->sweep && watcher->notices.length < room; watcher->sweep++) {
+        if (watcher->sweep >= fs->nodes.end) {
+            watcher->sweep = 0;
+            return;
+        }
+
+        const struct node *node = fs->nodes.slots[watcher->sweep].item;
+        if (node && S_ISDIR(node->mode) && node->role == NODE_HOST)
+            add_notice(fs, (struct fuse_notice){node->id, .mask = IN_Q_OVERFLOW}, "");
+    }
+}
+
+void watch_end_wait(struct fs *fs, int result)
+{
+    struct fs_request *request = fs->watcher.waiting;
+
+    fs->watcher.waiting = NULL;
+    if (request)
+        fs_finish(request, result);
+}
+
+void watch_deliver(struct fs *fs)
+{
+    struct fs_request *request = fs->watcher.waiting;
+    struct buffer *notices = &fs->watcher.notices;
+
+    if (!request)
+        return;
+    continue_sweep(fs, MIN(request->chain.writable.left, NOTICES_MAX));
+    if (!notices->length)
+        return;
+    while (notices->length) {
+        struct fuse_notice notice;
+
+        memcpy(&notice, buffer_bytes(notices), sizeof(notice));
+        if (!fs_reply(request, buffer_bytes(notices), notice.size))
+            break;
+        buffer_drop(notices, notice.size);
+    }
+    watch_end_wait(fs, 0);
+}
+
+int fs_await_notices(struct fs_request *request)
+{
+    struct fs_watcher *watcher = &request->fs->watcher;
+
+    if (!watcher->enabled)
+        return -ENODEV;
+    if (watcher->waiting)
+        return -EBUSY;
+    watcher->waiting = request;
+    return FS_PENDING;
+}
+
+void watch_restart(struct fs *fs, bool enabled)
+{
+    watch_end_wait(fs, -ENODEV);
+    for (unsigned i = 0; i < fs->share_count; i++)
+        watch_remove(fs, fs->shares[i].node);
+    buffer_free(&fs->watcher.notices);
+    fs->watcher.sweep = 0;
+    fs->watcher.enabled = enabled && fs->watcher.fd >= 0;
+}

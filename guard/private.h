@@ -1,0 +1,84 @@
+/* What the guard's files share among themselves. */
+#pragma once
+
+#include <dirent.h>
+#include <errno.h>
+#include <string.h>
+#include <strings.h>
+
+#include "guard/guard.h"
+
+/* The host's filesystem may fold case, so the guard does. */
+static inline bool is_named(const char *name, const char *wanted)
+{
+    return !strcasecmp(name, wanted);
+}
+
+/* path.c */
+const char *path_name(const struct guard_path *path);
+size_t path_root_length(const struct guard_path *path);
+/* `path` is not the root. */
+void path_parent(const struct guard_path *path, struct guard_path *parent);
+int path_stat(const struct guard_path *path, struct stat *file);
+/* Whether `directory`, relative to `base`, has that entry. If that cannot be told, it has. */
+bool path_has(int base, const char *directory, const char *name);
+/* The content of the regular file `name`, or -ENXIO if it is something else. */
+int path_read(int directory, const char *name, int flags, struct guard_content *content);
+
+static inline void listing_close(DIR **listing)
+{
+    if (*listing)
+        closedir(*listing);
+}
+#define AUTO_CLOSE_LISTING __attribute__((cleanup(listing_close)))
+
+/* Follows no link at `name`, unless that ends in "/.". Sets errno. */
+DIR *listing_open(int directory, const char *name);
+/* Passes over "." and "..". Gives 1, or 0 at the end. */
+int listing_next(DIR *listing, const char **name, mode_t *type);
+
+/* rules.c. Both refuse. */
+int rules_check_place(const struct guard *guard, const struct guard_path *path, mode_t type);
+int rules_check_move(const struct guard *guard, const struct guard_path *from,
+                     const struct guard_path *to, mode_t type);
+
+/* repository.c. `added`, unless it is NULL, counts as one of the directory's entries. */
+bool is_repository(int base, const char *directory, const char *added);
+
+/* install.c: puts a new file with that content at `name` in `directory`. */
+int install_content(int directory, const char *name, struct guard_content content, mode_t mode,
+                    unsigned flags);
+
+/* settings.c: git's configuration files, as git-config(1) describes them. */
+struct setting {
+    const char *key;   /* section.subsection.name, the first and the last in lower case */
+    const char *value; /* "" if there is none */
+    size_t start, end; /* of its text */
+};
+
+struct settings {
+    struct guard_content text;
+    size_t at;
+    char key[1024];
+    size_t section_length;
+    char *value;
+};
+
+void settings_open(struct settings *settings, struct guard_content text);
+void settings_close(struct settings *settings);
+#define AUTO_CLOSE_SETTINGS __attribute__((cleanup(settings_close)))
+/* Gives 1, or 0 at the end, or -EINVAL. The setting is good until the next call. */
+int settings_next(struct settings *settings, struct setting *setting);
+
+/* config.c */
+int config_judge(const struct guard_path *path, struct guard_content before,
+                 struct guard_content after);
+/* Takes a new core.worktree out of a submodule's settings, which work as well without. */
+void config_drop_worktree(const struct guard_path *path, struct guard_content before,
+                          struct guard_content *after);
+bool config_is_strategy(const char *name);
+/* The size of an object's name in the repository that holds `file`. */
+size_t config_hash_size(const struct guard_path *file);
+
+/* index.c */
+int index_judge(const struct guard_path *path, struct guard_content index);

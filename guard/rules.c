@@ -1,0 +1,202 @@
+/*
+ * Hidden and frozen paths. A pattern is followed one component at a time, as the set of positions
+ * in it that the path so far can have reached. A directory may move freely if that set is the same
+ * at both ends; otherwise what is in it decides.
+ */
+#include <fcntl.h>
+#include <fnmatch.h>
+
+#include "base/log.h"
+#include "guard/private.h"
+
+#define COMPONENTS_MAX 62 /* a position is a bit, and the top one is MATCHED */
+#define MATCHED BIT(63)
+#define DEPTH_MAX 64 /* of a search, which holds a descriptor for each level */
+#define GLOB_CHARACTERS "*?[\\"
+
+struct progress {
+    uint64_t positions;
+    bool by_name; /* the last step matched a component that is not "**" */
+};
+
+int guard_add_rule(struct guard *guard, enum guard_effect effect, const char *directory,
+                   const char *glob)
+{
+    AUTO_FREE char *pattern = must_alloc(2 * strlen(directory) + strlen(glob) + 2);
+    char *end = pattern;
+
+    for (; *directory; *end++ = *directory++)
+        if (strchr(GLOB_CHARACTERS, *directory))
+            *end++ = '\\';
+    if (*glob && *glob != '/')
+        *end++ = '/';
+    memcpy(end, glob, strlen(glob) + 1);
+
+    for (unsigned i = 0; i < guard->rule_count; i++)
+        if (guard->rules[i].effect == effect && !strcmp(guard->rules[i].pattern, pattern))
+            return 0;
+    if (guard->rule_count == GUARD_RULES_MAX)
+        return -ENOSPC;
+
+    size_t size = strlen(pattern) + 1;
+    char **components = must_alloc((COMPONENTS_MAX + 1) * sizeof(char *) + size);
+    char *rest = memcpy(components + COMPONENTS_MAX + 1, pattern, size);
+    unsigned count = 0;
+
+    for (char *name; (name = strsep(&rest, "/"));) {
+        if (count == COMPONENTS_MAX || size > PATH_MAX) {
+            free(components);
+            return -ENAMETOOLONG;
+        }
+        if (*name && strcmp(name, ".") != 0)
+            components[count++] = name;
+    }
+    guard->rules[guard->rule_count++] =
+        (struct guard_rule){effect, must_format("%s", pattern), components};
+    guard->hides |= effect == GUARD_HIDDEN;
+    return 0;
+}
+
+void guard_free(struct guard *guard)
+{
+    while (guard->rule_count--) {
+        free(guard->rules[guard->rule_count].pattern);
+        free(guard->rules[guard->rule_count].components);
+    }
+    guard->rule_count = 0;
+    guard->hides = false;
+}
+
+static bool is_any_depth(const char *component)
+{
+    return component && !strcmp(component, "**");
+}
+
+static uint64_t reach(const struct guard_rule *rule, unsigned position)
+{
+    uint64_t positions = 0;
+
+    while (is_any_depth(rule->components[position]))
+        positions |= BIT(position++);
+    return positions | (rule->components[position] ? BIT(position) : MATCHED);
+}
+
+static struct progress step(const struct guard_rule *rule, uint64_t positions, const char *name)
+{
+    struct progress next = {positions & MATCHED, false};
+
+    for (positions &= ~MATCHED; positions; positions &= positions - 1) {
+        unsigned position = (unsigned)__builtin_ctzll(positions);
+        const char *component = rule->components[position];
+
+        if (is_any_depth(component)) {
+            next.positions |= reach(rule, position);
+        } else if (strpbrk(component, GLOB_CHARACTERS) ? !fnmatch(component, name, FNM_CASEFOLD)
+                                                       : is_named(name, component)) {
+            next.positions |= reach(rule, position + 1);
+            next.by_name = true;
+        }
+    }
+    return next;
+}
+
+static struct progress follow(const struct guard_rule *rule, const struct guard_path *path)
+{
+    struct progress progress = {reach(rule, 0), false};
+    const char *root_end = path->text + path_root_length(path);
+    char name[NAME_MAX + 1];
+
+    for (const char *at = path->text; *at && progress.positions;) {
+        size_t length = strcspn(++at, "/");
+
+        *(char *)mempcpy(name, at, MIN(length, NAME_MAX)) = '\0';
+        progress = step(rule, progress.positions, name);
+        at += length;
+        /* What the user shares by name is not hidden by a rule for a directory around it. */
+        if (at <= root_end && rule->effect == GUARD_HIDDEN)
+            progress.positions &= ~MATCHED;
+    }
+    return progress;
+}
+
+bool guard_covers(const struct guard *guard, enum guard_effect effect,
+                  const struct guard_path *path)
+{
+    for (unsigned i = 0; i < guard->rule_count; i++)
+        if (guard->rules[i].effect == effect && follow(&guard->rules[i], path).positions & MATCHED)
+            return true;
+    return false;
+}
+
+static int refuse(const struct guard_rule *rule, const struct guard_path *path)
+{
+    if (rule->effect == GUARD_FROZEN)
+        return guard_refuse(path, "git on the host runs or obeys %.256s", rule->pattern);
+    log_limited("refused %.1024s, because %.256s is hidden", path->text, rule->pattern);
+    return -EPERM;
+}
+
+/* A link on the way to a covered path could lead that path anywhere. */
+static bool offends(const struct guard_rule *rule, struct progress progress, mode_t type)
+{
+    if (progress.positions & MATCHED)
+        return rule->effect == GUARD_HIDDEN || !S_ISDIR(type);
+    return S_ISLNK(type) && progress.by_name;
+}
+
+int rules_check_place(const struct guard *guard, const struct guard_path *path, mode_t type)
+{
+    for (unsigned i = 0; i < guard->rule_count; i++)
+        if (offends(&guard->rules[i], follow(&guard->rules[i], path), type))
+            return refuse(&guard->rules[i], path);
+    return 0;
+}
+
+struct search {
+    const struct guard_rule *rule;
+    unsigned inspected, depth;
+};
+
+/* Whether something in the directory offends at either end of its move, or that cannot be told. */
+static bool holds_offence(struct search *search, int parent, const char *directory, uint64_t here,
+                          uint64_t there)
+{
+    if (here == there && !(here & MATCHED))
+        return false;
+
+    AUTO_CLOSE_LISTING DIR *listing = listing_open(parent, directory);
+    const char *name;
+    mode_t type;
+    int result;
+
+    if (!listing || ++search->depth > DEPTH_MAX)
+        return true;
+    while ((result = listing_next(listing, &name, &type)) > 0) {
+        struct progress from = step(search->rule, here, name), to = step(search->rule, there, name);
+
+        if (++search->inspected > GUARD_INSPECTED_MAX || offends(search->rule, from, type) ||
+            offends(search->rule, to, type) ||
+            (S_ISDIR(type) &&
+             holds_offence(search, dirfd(listing), name, from.positions, to.positions)))
+            return true;
+    }
+    search->depth--;
+    return result < 0;
+}
+
+int rules_check_move(const struct guard *guard, const struct guard_path *from,
+                     const struct guard_path *to, mode_t type)
+{
+    for (unsigned i = 0; i < guard->rule_count; i++) {
+        struct search search = {.rule = &guard->rules[i]};
+        struct progress here = follow(search.rule, from), there = follow(search.rule, to);
+
+        if (offends(search.rule, there, type))
+            return refuse(search.rule, to);
+        if (offends(search.rule, here, type) ||
+            (S_ISDIR(type) && holds_offence(&search, from->root->fd, guard_path_relative(from),
+                                            here.positions, there.positions)))
+            return refuse(search.rule, from);
+    }
+    return 0;
+}
