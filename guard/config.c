@@ -141,7 +141,8 @@ void config_drop_worktree(const struct guard_path *path, struct guard_content be
     settings_open(&new, *after);
     while (repository && strstr(repository, "/modules/") && settings_next(&new, &setting) > 0) {
         if (!strcmp(setting.key, "core.worktree") && !skip_to(&old, &setting)) {
-            size_t start = setting.start - (setting.start && after->bytes[setting.start - 1] == '\t');
+            size_t start =
+                setting.start - (setting.start && after->bytes[setting.start - 1] == '\t');
 
             memmove(after->bytes + start, after->bytes + setting.end, after->size - setting.end);
             after->size -= setting.end - start;

@@ -1,4 +1,5 @@
-/* Putting a judged file in place. What lands is the copy that was judged, and never the original. */
+/* Putting a judged file in place. What lands is the copy that was judged, and never the original.
+ */
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/random.h>

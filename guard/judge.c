@@ -32,7 +32,8 @@ static int judge_gitfile(const struct guard_path *path, const char *text)
             target += strlen("../");
 
     AUTO_FREE char *rest = must_format("/%s/", target ?: "");
-    if (strstr(rest, "/../") || !(strstr(rest, "/.git/modules/") || strstr(rest, "/.git/worktrees/")))
+    if (strstr(rest, "/../") ||
+        !(strstr(rest, "/.git/modules/") || strstr(rest, "/.git/worktrees/")))
         return guard_refuse(path, "it may point only into .git/modules or .git/worktrees, within "
                                   "the same share");
     return 0;
@@ -53,9 +54,9 @@ static int judge_commondir(const struct guard_path *path, const char *text)
 static int judge_todo(const struct guard_path *path, char *text)
 {
     static const char *const commands[] = {
-        "pick", "p", "reword", "r", "edit",  "e", "squash", "s", "fixup",      "f", "break",  "b",
-        "drop", "d", "label",  "l", "reset", "t", "merge",  "m", "update-ref", "u", "revert", "noop",
-        NULL};
+        "pick",  "p",     "reword",     "r",    "edit",   "e",     "squash", "s",     "fixup",
+        "f",     "break", "b",          "drop", "d",      "label", "l",      "reset", "t",
+        "merge", "m",     "update-ref", "u",    "revert", "noop",  NULL};
 
     for (char *line; (line = strsep(&text, "\n"));) {
         line += strspn(line, BLANKS);
@@ -68,9 +69,17 @@ static int judge_todo(const struct guard_path *path, char *text)
 
 static int judge_apply_options(const struct guard_path *path, char *text)
 {
-    static const char *const options[] = {"-q", "-p", "-C", "--whitespace", "--ignore-space-change",
-                                          "--ignore-whitespace", "--exclude", "--include",
-                                          "--directory", "--reject", NULL};
+    static const char *const options[] = {"-q",
+                                          "-p",
+                                          "-C",
+                                          "--whitespace",
+                                          "--ignore-space-change",
+                                          "--ignore-whitespace",
+                                          "--exclude",
+                                          "--include",
+                                          "--directory",
+                                          "--reject",
+                                          NULL};
 
     for (char *word; (word = strsep(&text, BLANKS "\n"));) {
         word += *word == '\'';

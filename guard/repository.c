@@ -9,7 +9,7 @@
 
 #include "guard/private.h"
 
-#define DEPTH_MAX 64 /* of an inspection, which holds a descriptor for each level */
+#define DEPTH_MAX 64         /* of an inspection, which holds a descriptor for each level */
 #define LINK_PROBE "testing" /* where `git init` points a link, to see whether links work */
 
 /* What a directory is to git. It can be several at once. */
@@ -114,8 +114,9 @@ static unsigned role_around(const struct guard_path *path)
         bool in_share = (size_t)(end - prefix.text) >= root_length;
 
         *end = '\0';
-        role = descend(role, name,
-                       in_share && is_repository(path->root->fd, guard_path_relative(&prefix), NULL));
+        role =
+            descend(role, name,
+                    in_share && is_repository(path->root->fd, guard_path_relative(&prefix), NULL));
         *end = '/';
     }
     return role;
@@ -213,7 +214,8 @@ static int inspect(struct inspection *inspection, int parent, const char *direct
         if (result > 0)
             result = adopt(result, path, fd, name);
         else if (result == 0 && S_ISDIR(type))
-            result = inspect(inspection, fd, name, descend(role, name, is_repository(fd, name, NULL)));
+            result =
+                inspect(inspection, fd, name, descend(role, name, is_repository(fd, name, NULL)));
         if (result < 0)
             return result;
         path->text[length] = '\0';

@@ -74,7 +74,7 @@ int guard_add_root(struct guard *guard, const json_t *spec, const struct guard_r
     const json_t *pattern;
     size_t i;
 
-    json_array_foreach(patterns, i, pattern) {
+    json_array_foreach (patterns, i, pattern) {
         if (hide(guard, json_string_value(pattern) ?: "", root, is_workspace) < 0)
             return error_set(err, "--hide %s: the pattern is too long, or one of more than %d",
                              json_string_value(pattern), GUARD_RULES_MAX);

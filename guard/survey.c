@@ -9,8 +9,8 @@
 
 #include "guard/private.h"
 
-#define LINKS_MAX 40     /* as the kernel's */
-#define INCLUDES_MAX 10  /* nested, as git's */
+#define LINKS_MAX 40    /* as the kernel's */
+#define INCLUDES_MAX 10 /* nested, as git's */
 #define SUBMODULE_DEPTH_MAX 16
 
 struct survey {
@@ -32,7 +32,8 @@ static char *join(const char *directory, const char *path)
 /* A file in the share that cannot be read may be one that a guest has made so. */
 static void note_failure(struct survey *survey, const char *path, int result)
 {
-    if (guard_below(path, survey->root->host) && result != -ENOENT && result != -ENOTDIR && result != -ENXIO && result != -ELOOP)
+    if (guard_below(path, survey->root->host) && result != -ENOENT && result != -ENOTDIR &&
+        result != -ENXIO && result != -ELOOP)
         survey->failure = result;
 }
 

@@ -59,7 +59,7 @@ static int open_all(struct shares *shares, struct error *err)
             return error_set(err, "the workspace %s is not a directory: share a file with --mount",
                              workspace);
     }
-    json_array_foreach(mounts, i, mount) {
+    json_array_foreach (mounts, i, mount) {
         if (open_share(shares, "mount", text_at(mount, "host"), text_at(mount, "guest"),
                        json_is_true(json_object_get(mount, "read-only")), err) < 0)
             return -1;
@@ -78,8 +78,9 @@ static int check_breadth(const struct shares *shares, const char *path, struct e
 
     if (json_is_true(json_object_get(shares->spec, "share-home")) || !is_within(home ?: "/", path))
         return 0;
-    return error_set(err, "sharing %s gives the guest %s: share a project's directory, or confirm "
-                          "with --share-home",
+    return error_set(err,
+                     "sharing %s gives the guest %s: share a project's directory, or confirm "
+                     "with --share-home",
                      path, path[1] ? "your whole home directory" : "every file that you can read");
 }
 
@@ -101,8 +102,9 @@ static int check_links(const struct shares *shares, const struct open_share *ite
 
             if (!around->read_only && is_within(directory, around->host) &&
                 !is_within(item->resolved, around->host))
-                return error_set(err, "%s leads to %s through a link that a guest could have made: "
-                                      "if you mean that path, name it",
+                return error_set(err,
+                                 "%s leads to %s through a link that a guest could have made: "
+                                 "if you mean that path, name it",
                                  item->given, item->resolved);
         }
     }
@@ -156,7 +158,7 @@ static int add_shadows(struct shares *shares, struct error *err)
         return error_set(err, "--shadow needs a --workspace");
     if (json_array_size(list) > FS_SHADOWS_MAX)
         return error_set(err, "a sandbox can shadow at most %d directories", FS_SHADOWS_MAX);
-    json_array_foreach(list, i, path) {
+    json_array_foreach (list, i, path) {
         if (add_shadow(shares, json_string_value(path) ?: "", err) < 0)
             return -1;
     }
@@ -176,8 +178,8 @@ static void warn_of_tracked(const struct guard *guard, const struct guard_root *
     if (pipe2(ends, O_CLOEXEC) < 0)
         return;
 
-    const char *argv[] = {"git", "-C", root->host, "-c", "core.fsmonitor=false", "ls-files", "-z",
-                          NULL};
+    const char *argv[] = {"git",      "-C", root->host, "-c", "core.fsmonitor=false",
+                          "ls-files", "-z", NULL};
     pid_t git = spawn_start(&(struct spawn){argv, .fds = (int[]){-1, ends[1], -1}, 3}, &ignored);
     FILE *names = fdopen(ends[0], "r");
 

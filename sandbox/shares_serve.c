@@ -63,8 +63,8 @@ int shares_serve(struct shares *shares, int channel, struct error *err)
         result = tell(shares, &(struct fs_message){.kind = FS_SHADOW},
                       json_string_value(json_array_get(shares->shadows, i)), -1);
     if (result == 0)
-        result = tell(shares, &(struct fs_message){FS_SERVE, .value = guard->git ? FS_GIT_GUARD : 0},
-                      "", -1);
+        result = tell(
+            shares, &(struct fs_message){FS_SERVE, .value = guard->git ? FS_GIT_GUARD : 0}, "", -1);
     return result < 0 ? error_errno(err, "cannot set up the file server") : 0;
 }
 
@@ -73,8 +73,9 @@ static bool is_allowed(const struct share *share, const struct fs_message *quest
     uint32_t value = question->value;
 
     if (question->kind == FS_REOPEN)
-        return !share->is_directory && (value == O_PATH || value == O_RDONLY ||
-                                        (!share->read_only && (value == O_WRONLY || value == O_RDWR)));
+        return !share->is_directory &&
+               (value == O_PATH || value == O_RDONLY ||
+                (!share->read_only && (value == O_WRONLY || value == O_RDWR)));
     return !share->read_only && (question->kind == FS_SET_MODE || question->kind == FS_SET_TIMES);
 }
 

@@ -12,14 +12,15 @@
 #include "base/fd.h"
 #include "devices/fs/server.h"
 
-#define BLOCK_SIZE 4096
+#define BLOCK_BYTES 4096
 
 void fs_describe(struct fs *fs, struct node *node, const struct statx *file,
                  struct fuse_attr_out *out)
 {
     /* A write through another link is reported to that link's directory alone. */
-    bool watched = S_ISDIR(node->mode) ? node->watch || node->role != NODE_HOST
-                                       : node->parent && node->parent->watch && file->stx_nlink == 1;
+    bool watched = S_ISDIR(node->mode)
+                       ? node->watch || node->role != NODE_HOST
+                       : node->parent && node->parent->watch && file->stx_nlink == 1;
     bool single = node->role == NODE_SINGLE_FILE;
 
     node->mode = file->stx_mode;
@@ -39,7 +40,7 @@ void fs_describe(struct fs *fs, struct node *node, const struct statx *file,
                  .nlink = file->stx_nlink,
                  .uid = fs->uid,
                  .gid = fs->gid,
-                 .blksize = BLOCK_SIZE},
+                 .blksize = BLOCK_BYTES},
     };
 }
 
@@ -70,8 +71,8 @@ static int apply(struct fs *fs, struct node *node, struct fs_message *change)
     AUTO_CLOSE int opened = -1;
     struct statx file;
     bool is_open = node->role == NODE_HOST && !LIST_EMPTY(&node->handles);
-    int fd = is_open ? LIST_FIRST(&node->handles)->fd
-                     : (opened = node_open(fs, node, O_RDONLY, &file));
+    int fd =
+        is_open ? LIST_FIRST(&node->handles)->fd : (opened = node_open(fs, node, O_RDONLY, &file));
 
     if (fd == -EACCES || fd == -ENXIO)
         return channel_change(fs, node, change);
@@ -115,7 +116,7 @@ static int set_times(struct fs *fs, struct node *node, const struct fuse_setattr
     return apply(fs, node, &change);
 }
 
-static int set_size(struct fs_request *request, enum guard_kind kind)
+static int set_size(struct fs_request *request)
 {
     const struct fuse_setattr_in *in = &request->in.setattr;
     struct fs *fs = request->fs;
@@ -125,8 +126,10 @@ static int set_size(struct fs_request *request, enum guard_kind kind)
     int fd = handle && handle->node == request->node && handle->writable
                  ? handle->fd
                  : (opened = node_open(fs, request->node, O_WRONLY, &file));
-    int result = fd < 0 || !kind ? fd : policy_judge_edit(fs, request->node, kind, in->size, NULL, 0);
+    int result = fd < 0 ? fd : policy_may_change(fs, request->node);
 
+    if (result > 0)
+        result = policy_judge_edit(fs, request->node, result, in->size, NULL, 0);
     return result < 0 ? result : fs_result(ftruncate(fd, (off_t)in->size));
 }
 
@@ -145,7 +148,7 @@ int fs_setattr(struct fs_request *request)
     int result = policy_may_change(fs, node);
     watch_touch(request, node, NULL);
     if (result >= 0 && in->valid & FATTR_SIZE)
-        result = set_size(request, result);
+        result = fs_run_as_root(request, set_size, true);
     if (result >= 0 && in->valid & FATTR_MODE)
         result = fs_set_mode(fs, node, in->mode);
     if (result >= 0 && in->valid & (FATTR_ATIME | FATTR_MTIME))
@@ -171,7 +174,7 @@ int fs_readlink(struct fs_request *request)
 int fs_statfs(struct fs_request *request)
 {
     struct fs *fs = request->fs;
-    struct statfs host = {.f_bsize = BLOCK_SIZE, .f_namelen = NAME_MAX};
+    struct statfs host = {.f_bsize = BLOCK_BYTES, .f_namelen = NAME_MAX};
     struct statx file;
 
     if (request->node->role != NODE_ROOT) {

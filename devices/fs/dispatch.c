@@ -23,6 +23,7 @@ enum trait {
     CHANGES = 1 << 2, /* is refused in a read-only share */
     CURRENT = 1 << 3, /* must not act on names that the host has changed */
     NO_REPLY = 1 << 4,
+    SHOWS_MODE = 1 << 5, /* of its node */
     IN_DIRECTORY = ON_NODE | CHANGES | CURRENT,
 };
 
@@ -128,8 +129,8 @@ static const struct operation operations[] = {
     [FUSE_READDIRPLUS] = {fs_readdir, ON_NODE, IN(read), 0, ""},
     [FUSE_FSYNCDIR] = {fs_fsyncdir, ON_NODE, IN(fsync), 0, ""},
 
-    [FUSE_GETATTR] = {fs_getattr, ON_NODE, IN(getattr), OUT(attr), ""},
-    [FUSE_SETATTR] = {fs_setattr, ON_NODE | CURRENT, IN(setattr), OUT(attr), ""},
+    [FUSE_GETATTR] = {fs_getattr, ON_NODE | SHOWS_MODE, IN(getattr), OUT(attr), ""},
+    [FUSE_SETATTR] = {fs_setattr, ON_NODE | SHOWS_MODE | CURRENT, IN(setattr), OUT(attr), ""},
     [FUSE_READLINK] = {fs_readlink, ON_NODE, 0, 0, ""},
     [FUSE_STATFS] = {fs_statfs, ON_NODE, 0, OUT(statfs), ""},
     [FUSE_GETXATTR] = {fs_getxattr, ON_NODE, IN(getxattr), 0, "s"},
@@ -256,7 +257,7 @@ void fs_dispatch(struct fs_request *request)
     int result = operation->handler ? decode(request, operation) : -ENOSYS;
     struct node *node = request->node;
     if (result == 0)
-        result = operation->handler(request);
+        result = fs_run_as_root(request, operation->handler, !(operation->traits & SHOWS_MODE));
     if (result != FS_PENDING)
         fs_finish(request, result);
     if (node)

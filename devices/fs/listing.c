@@ -52,15 +52,16 @@ static int find_stream(struct fs *fs, struct node *node, uint64_t offset, struct
 }
 
 /* Returns false if the reply is full. An entry that has gone, or is hidden, is passed over. */
-static bool add_entry(struct fs_request *request, const char *name, struct fuse_dirent dirent)
+static bool add_entry(struct fs_request *request, const char *name, uint64_t number, unsigned type,
+                      uint64_t next)
 {
     static const char padding[sizeof(uint64_t)];
     struct fs *fs = request->fs;
     bool plus = request->header.opcode == FUSE_READDIRPLUS;
     bool is_dot = !strcmp(name, ".") || !strcmp(name, "..");
+    struct fuse_dirent dirent = {number, next, (uint32_t)strlen(name), type};
     struct fuse_entry_out entry = {0};
 
-    dirent.namelen = (uint32_t)strlen(name);
     if (FUSE_DIRENT_SIZE(&dirent) + (plus ? sizeof(entry) : 0) > request->chain.writable.left)
         return false;
     if (!is_dot) {
@@ -85,7 +86,7 @@ static int list_host(struct fs_request *request, uint64_t offset)
 {
     struct fs *fs = request->fs;
     struct node *node = request->node;
-    struct fs_stream *stream;
+    struct fs_stream *stream = NULL;
     int result = find_stream(fs, node, offset, &stream);
 
     while (result >= 0) {
@@ -98,13 +99,12 @@ static int list_host(struct fs_request *request, uint64_t offset)
         }
 
         const struct dirent64 *next = (const struct dirent64 *)(stream->entries + stream->start);
-        struct fuse_dirent dirent = {node_inode_number(node->device, next->d_ino),
-                                     (uint64_t)next->d_off, .type = next->d_type};
         if (!policy_shadow(fs, node, next->d_name, NULL) &&
-            !add_entry(request, next->d_name, dirent))
+            !add_entry(request, next->d_name, node_inode_number(node->device, next->d_ino),
+                       next->d_type, (uint64_t)next->d_off))
             return request->written ? 0 : -EINVAL;
         stream->start += next->d_reclen;
-        stream->offset = dirent.off;
+        stream->offset = (uint64_t)next->d_off;
     }
     return request->written ? 0 : result; /* the guest must hear of the lookups that were counted */
 }
@@ -118,8 +118,7 @@ static void list_shares(struct fs_request *request, uint64_t offset)
         const struct node *node = fs->shares[i].node;
 
         snprintf(name, sizeof(name), "%u", (unsigned)i);
-        if (!add_entry(request, name,
-                       (struct fuse_dirent){~node->id, i + 1, .type = IFTODT(node->mode)}))
+        if (!add_entry(request, name, ~node->id, IFTODT(node->mode), i + 1))
             return;
     }
 }
@@ -141,8 +140,7 @@ int fs_readdir(struct fs_request *request)
     while ((shadow = policy_shadow(fs, request->node, NULL, shadow))) {
         uint64_t next = SHADOW_OFFSET + (uint64_t)(shadow - fs->shadows);
 
-        if (!add_entry(request, shadow->name,
-                       (struct fuse_dirent){~shadow->node->id, next, .type = DT_DIR}))
+        if (!add_entry(request, shadow->name, ~shadow->node->id, DT_DIR, next))
             return 0;
     }
     return list_host(request, 0);

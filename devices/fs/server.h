@@ -7,7 +7,7 @@
  *     node.c      what the guest knows           file.c     open files and their data
  *     resolve.c   descriptors for nodes          listing.c  directories
  *     policy.c    questions for the guard        watch.c    changes on the host
- *     channel.c   questions for the supervisor
+ *     channel.c   questions for the supervisor    override.c modes in root's way
  *
  * Results are negative errnos, as FUSE has them.
  */
@@ -21,7 +21,8 @@
 #include "proto/fs.h"
 
 #define FS_TRANSFER_MAX (1 * MIB)
-#define FS_TEXT_MAX (XATTR_NAME_MAX + 1 + XATTR_SIZE_MAX) /* the most after a request's arguments */
+#define FS_TEXT_MAX (XATTR_NAME_MAX + 1 + XATTR_SIZE_MAX) /* the most after a request's arguments  \
+                                                           */
 #define FS_CACHE_SLOTS 1024                               /* directories kept open, at the most */
 #define FS_STREAMS 8                                      /* listings that go on without a seek */
 
@@ -184,6 +185,9 @@ fs_handler fs_getxattr, fs_listxattr, fs_setxattr, fs_removexattr;
 fs_handler fs_open, fs_create, fs_tmpfile, fs_release, fs_read, fs_write, fs_fsync, fs_fsyncdir;
 fs_handler fs_fallocate, fs_lseek, fs_copy_file_range;
 fs_handler fs_readdir, fs_await_notices;
+
+/* override.c. Without `lift_node`, only the directories above the request's node give way. */
+int fs_run_as_root(struct fs_request *request, fs_handler *handler, bool lift_node);
 
 /* names.c. Both count a lookup. */
 int fs_find_entry(struct fs *fs, struct node *directory, const char *name,

@@ -3,7 +3,8 @@
  * has an inotify watch, and what is in a watched directory may be cached for long.
  *
  * Inotify reports the guest's own changes too. It does so before the system call returns, so a
- * request that changes an entry catches up before it ends, and the events for that entry are its own.
+ * request that changes an entry catches up before it ends, and the events for that entry are its
+ * own.
  */
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -131,7 +132,7 @@ static bool is_own(const struct fs *fs, const struct node *directory, const char
 {
     const struct fs_request *request;
 
-    LIST_FOREACH(request, &fs->changing, peers)
+    LIST_FOREACH (request, &fs->changing, peers)
         for (unsigned i = 0; i < request->touch_count; i++)
             if (request->touches[i].directory == directory->id &&
                 !strcmp(request->touches[i].name, name))

@@ -135,7 +135,8 @@ int client_write(struct client *client, struct client_file file, uint64_t offset
 
     memcpy(client->request + sizeof(struct fuse_in_header), &in, sizeof(in));
 
-    int result = exchange(client, (struct fuse_in_header){.opcode = FUSE_WRITE, .nodeid = file.node},
-                          sizeof(in), size, sizeof(*out));
+    int result =
+        exchange(client, (struct fuse_in_header){.opcode = FUSE_WRITE, .nodeid = file.node},
+                 sizeof(in), size, sizeof(*out));
     return result < 0 ? result : (int)out->size;
 }

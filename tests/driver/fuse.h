@@ -39,7 +39,8 @@ struct client_file {
 
 int client_create(struct client *client, uint64_t directory, const char *name,
                   struct client_file *file);
-int client_open_file(struct client *client, uint64_t node, uint32_t flags, struct client_file *file);
+int client_open_file(struct client *client, uint64_t node, uint32_t flags,
+                     struct client_file *file);
 int client_release(struct client *client, struct client_file file);
 int client_read(struct client *client, struct client_file file, uint64_t offset, uint32_t size);
 /* Writes the start of `outgoing`. */

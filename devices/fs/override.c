@@ -1,0 +1,84 @@
+/*
+ * Root in the guest passes over modes, as tar and rm expect of it, while this process has no such
+ * right. But it owns the files, so where a mode is in the way it lifts it for the one request. The
+ * guest's kernel has checked the caller's permission, and the guest could as well have used chmod.
+ */
+#include "devices/fs/server.h"
+
+#define LIFTED_MAX 16
+#define DEPTH_MAX 128 /* directories above a node that are looked at */
+
+struct lifted {
+    unsigned count;
+    struct {
+        struct node *node;
+        mode_t mode;
+    } items[LIFTED_MAX];
+};
+
+static void lift(struct fs *fs, struct lifted *lifted, struct node *node, mode_t needed)
+{
+    struct statx file;
+
+    if (lifted->count == LIFTED_MAX || node->role != NODE_HOST || node_stat(fs, node, &file) < 0 ||
+        (file.stx_mode & needed) == needed)
+        return;
+    node->mode = file.stx_mode;
+    if (!S_ISDIR(node->mode) && node->mode & (S_ISUID | S_ISGID))
+        return; /* they could not be put back */
+    if (fs_set_mode(fs, node, file.stx_mode | needed) < 0)
+        return;
+    node->holders++;
+    lifted->items[lifted->count].node = node;
+    lifted->items[lifted->count++].mode = file.stx_mode;
+}
+
+static void lift_path(struct fs *fs, struct lifted *lifted, struct node *node, bool itself)
+{
+    struct node *above[DEPTH_MAX];
+    unsigned count = 0;
+
+    for (struct node *at = node->parent; at && count < DEPTH_MAX; at = at->parent)
+        above[count++] = at;
+    while (count)
+        lift(fs, lifted, above[--count], S_IXUSR);
+    if (itself)
+        lift(fs, lifted, node, S_ISDIR(node->mode) ? S_IRWXU : S_IRUSR | S_IWUSR);
+}
+
+/* A directory that moves has its ".." rewritten. */
+static void lift_for_rename(struct fs_request *request, struct lifted *lifted)
+{
+    struct fs *fs = request->fs;
+    struct node *target = id_table_find(&fs->nodes, request->in.rename.newdir), *moved;
+    struct statx file;
+
+    if (target && target->share == request->node->share)
+        lift_path(fs, lifted, target, true);
+
+    int directory = node_directory(fs, request->node);
+    if (directory >= 0 && fs_stat(directory, request->strings[0], &file) == 0 &&
+        S_ISDIR(file.stx_mode) && (moved = node_find(fs, request->node->share, &file)))
+        lift(fs, lifted, moved, S_IWUSR);
+}
+
+int fs_run_as_root(struct fs_request *request, fs_handler *handler, bool lift_node)
+{
+    struct fs *fs = request->fs;
+    struct lifted lifted;
+    int result = handler(request);
+
+    if (result != -EACCES || !request->node || fs->shares[request->node->share].read_only)
+        return result;
+    lifted.count = 0;
+    lift_path(fs, &lifted, request->node, lift_node);
+    if (handler == fs_rename)
+        lift_for_rename(request, &lifted);
+    if (lifted.count)
+        result = handler(request);
+    while (lifted.count--) {
+        fs_set_mode(fs, lifted.items[lifted.count].node, lifted.items[lifted.count].mode);
+        node_drop_holder(fs, lifted.items[lifted.count].node);
+    }
+    return result;
+}

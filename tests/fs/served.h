@@ -1,0 +1,20 @@
+/* The real file server, confined, between a FUSE client and the supervisor's real code. */
+#pragma once
+
+#include <pthread.h>
+
+#include "sandbox/shares.h"
+#include "tests/driver/fuse.h"
+
+struct served {
+    struct client client;
+    struct shares *shares;
+    pid_t pid;
+    int channel;
+    pthread_t supervisor;
+};
+
+/* Takes over `spec`. `flags` are for FUSE_INIT. */
+void served_start(struct served *served, json_t *spec, uint64_t flags);
+/* Gives the server's exit status. */
+int served_stop(struct served *served);
