@@ -30,6 +30,7 @@ objects = $(patsubst %.c,$(B)/obj/%.o,$(1))
 # $(call program,GOAL,NAME,SOURCES,LINK FLAGS): builds $(B)/NAME as a part of GOAL.
 define program_rule
 $(1): $(B)/$(2)
+PROGRAM_FILES += $(if $(filter programs,$(1)),$(B)/$(2))
 $(B)/$(2): $(call objects,$(3) $(wildcard base/*.c))
 	@mkdir -p $$(@D)
 	$$(call say,LINK)$$(CC) $$(ALL_LDFLAGS) -o $$@ $$(filter %.o,$$^) $(4)

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
+#include "guest-init/tar_tools.h"
 
 static int tool_sync(int argc, char **argv)
 {
@@ -17,6 +18,9 @@ static const struct {
     tool_main *run;
 } tools[] = {
     {"sync", tool_sync},
+    {"pack", tool_pack},
+    {"unpack", tool_unpack},
+    {"export", tool_export},
 };
 
 tool_main *tools_find(const char *name)

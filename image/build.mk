@@ -11,8 +11,10 @@ $(call unit_test,reference,image/reference.c)
 all: images
 images: $(B)/images/names/base\:latest $(addprefix $(B)/images/disks/34359738368.,plain journal)
 
-$(B)/images/names/base\:latest: image/make-base | $(B)/agentvm-image
-	image/make-base $(B)/agentvm-image $(B)/images
+# Without mmdebstrap, `base` is made in a sandbox, which needs everything else to be built.
+BASE_FROM ?= $(if $(shell command -v mmdebstrap),,debian:bookworm)
+$(B)/images/names/base\:latest: image/make-base | $(if $(BASE_FROM),programs $(B)/vmlinux,$(B)/agentvm-image)
+	BASE_FROM=$(BASE_FROM) image/make-base $(B)
 	@touch $@
 
 # For the default --disk, 32G. Others are made on first use.

@@ -7,6 +7,7 @@
 
 #include "base/fd.h"
 #include "image/limits.h"
+#include "proto/json.h"
 
 #define OCI_INDEX "index.json"
 #define DOCKER_INDEX "manifest.json"
@@ -200,7 +201,7 @@ static int store_docker(struct shelf *shelf, struct bundle *bundle, const json_t
     const json_t *names = json_object_get(entry, "Layers");
     size_t count = json_array_size(names);
     AUTO_FREE struct blob *layers = must_alloc((count + 1) * sizeof(*layers));
-    struct blob config = {.member = json_string_value(json_object_get(entry, "Config")) ?: ""};
+    struct blob config = {.member = json_get_text(entry, "Config") ?: ""};
     AUTO_FREE char *digest =
         must_format(DIGEST_PREFIX "%.*s", (int)HEX_LENGTH, basename(config.member));
 

@@ -8,8 +8,7 @@
 
 #include "base/fd.h"
 #include "base/paths.h"
-
-#define SHORT_DIGEST_MIN 12 /* hexadecimal digits, as `image list` shows them */
+#include "proto/json.h"
 
 /* The sorted names in a directory, which may be missing. */
 static json_t *list_directory(const char *parent, const char *name, struct error *err)
@@ -38,7 +37,7 @@ static const char *item(const json_t *array, size_t index)
 
 static const char *digest_in(const json_t *row)
 {
-    return json_string_value(json_object_get(row, "digest"));
+    return json_get_text(row, "digest");
 }
 
 /* Which links in a store's `directory` lead to the image. */
@@ -69,7 +68,7 @@ static json_t *sandboxes_on(const char *digest, bool cautious, struct error *err
     for (size_t i = 0; i < json_array_size(names); i++) {
         AUTO_FREE char *path = must_format("%s/sandboxes/%s/sandbox.json", state, item(names, i));
         json_auto_t *record = json_load_file(path, 0, NULL);
-        const char *pinned = json_string_value(json_object_get(record, "image-digest"));
+        const char *pinned = json_get_text(record, "image-digest");
 
         if (pinned && strcmp(pinned, digest) == 0)
             json_array_append(standing, json_array_get(names, i));
@@ -112,8 +111,8 @@ static json_t *describe(const char *store, enum store_kind kind, const char *dig
 
     return json_pack("{ss sO sI sI sb sb sO}", "digest", digest, "names", names, "size",
                      (json_int_t)root.st_blocks * S_BLKSIZE, "stored",
-                     json_integer_value(json_object_get(record, "stored")), "built-in",
-                     kind == STORE_BUILT_IN, "damaged", !record, "sandboxes", sandboxes);
+                     json_get_number(record, "stored"), "built-in", kind == STORE_BUILT_IN,
+                     "damaged", !record, "sandboxes", sandboxes);
 }
 
 static size_t count_of(const json_t *row, const char *key)
@@ -204,7 +203,7 @@ static bool has_digest(const json_t *row, const char *start)
 {
     if (strncmp(start, DIGEST_PREFIX, strlen(DIGEST_PREFIX)) == 0)
         start += strlen(DIGEST_PREFIX);
-    return strlen(start) >= SHORT_DIGEST_MIN &&
+    return strlen(start) >= DIGEST_SHORT_LENGTH &&
            strncmp(digest_in(row) + strlen(DIGEST_PREFIX), start, strlen(start)) == 0;
 }
 
@@ -222,7 +221,7 @@ static int remove_reference(struct shelf *shelf, const char *reference, struct e
 
         if (!by_name && !has_digest(row, reference))
             continue;
-        if (json_is_true(json_object_get(row, "built-in")))
+        if (json_get_flag(row, "built-in"))
             return error_set(err, "it is built in");
         if (!by_name || count_of(row, "names") == 1)
             return remove_image(shelf, digest_in(row), err) ? -1 : 0;

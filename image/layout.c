@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/paths.h"
 #include "image/limits.h"
+#include "proto/json.h"
 
 char *store_path(enum store_kind kind, const char *entry, struct error *err)
 {
@@ -64,14 +65,14 @@ json_t *store_read_record(int dir, const char *path, const struct stat *root, st
         return NULL;
     }
     json_auto_t *record = json_loadb(text, size, 0, NULL);
-    json_int_t format = json_integer_value(json_object_get(record, "format"));
-    const char *digest = json_string_value(json_object_get(record, "digest"));
+    json_int_t format = json_get_number(record, "format");
+    const char *digest = json_get_text(record, "digest");
 
     if (format > STORE_FORMAT)
         error_set(err, "the image %s has format %lld; upgrade agentvm-kvm", path, format);
     else if (format != STORE_FORMAT || !digest || !reference_is_digest(digest) ||
              !json_is_object(json_object_get(record, "config")) ||
-             json_integer_value(json_object_get(record, "size")) != root->st_size)
+             json_get_number(record, "size") != root->st_size)
         error_set(err, "the image %s is damaged; pull or import it again", path);
     else
         return json_incref(record);

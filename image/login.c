@@ -12,13 +12,14 @@
 #include "image/limits.h"
 #include "image/progress.h"
 #include "image/reference.h"
+#include "proto/json.h"
 
 #define HUB_KEY "https://index.docker.io/v1/" /* what Docker files Docker Hub's login under */
 #define IDENTITY_USER "<token>"
 
 static const char *text_at(const json_t *object, const char *key)
 {
-    const char *text = json_string_value(json_object_get(object, key));
+    const char *text = json_get_text(object, key);
 
     return text && *text ? text : NULL;
 }

@@ -14,14 +14,13 @@
 #include "image/progress.h"
 #include "image/pull.h"
 #include "image/template.h"
+#include "proto/json.h"
+#include "proto/status.h"
 
-#define STATUS_FAILED 125
-
-static int quiet, all, errors_to_stdout;
+static int quiet, errors_to_stdout;
 
 static const struct option flags[] = {
     {"quiet", no_argument, &quiet, true},
-    {"all", no_argument, &all, true},
     {"errors-to-stdout", no_argument, &errors_to_stdout, true},
     {0},
 };
@@ -38,7 +37,7 @@ static int print_json(json_t *value)
 static int publish(struct shelf *shelf, const char *entry, const char *name, const json_t *record,
                    struct error *err)
 {
-    const char *digest = json_string_value(json_object_get(record, "digest"));
+    const char *digest = json_get_text(record, "digest");
 
     if (entry && shelf_link(shelf, entry, digest, err) < 0)
         return -1;
@@ -66,7 +65,7 @@ static int import(struct shelf *shelf, char **args, struct error *err)
     if ((args[1] && reference_parse(&reference, args[1], err) < 0) ||
         import_path(shelf, args[0], args[1] ? &reference : NULL, record, err) < 0)
         return -1;
-    const char *own_name = json_string_value(json_object_get(record, "name"));
+    const char *own_name = json_get_text(record, "name");
     if (!args[1] && (!own_name || reference_parse(&reference, own_name, err) < 0))
         return publish(shelf, NULL, NULL, record, err);
     AUTO_FREE char *entry = store_entry_of_name(&reference);
@@ -97,10 +96,10 @@ static int remove_one(struct shelf *shelf, char **args, struct error *err)
     return catalog_remove(shelf, args[0], err) ?: print_json(json_object());
 }
 
+/* all|unnamed */
 static int prune(struct shelf *shelf, char **args, struct error *err)
 {
-    (void)args;
-    return print_json(catalog_prune(shelf, all, err));
+    return print_json(catalog_prune(shelf, strcmp(args[0], "all") == 0, err));
 }
 
 /* STORE PATH RECORD. The record is JSON, and brings the config and "apt-sources". */
@@ -110,7 +109,7 @@ static int make_base(struct shelf *shelf, char **args, struct error *err)
 
     if (shelf_open(shelf, args[0], err) < 0 || import_path(shelf, args[1], NULL, record, err) < 0)
         return -1;
-    return puts(json_string_value(json_object_get(record, "digest"))) < 0;
+    return puts(json_get_text(record, "digest")) < 0;
 }
 
 /* DIRECTORY NAME */
@@ -131,7 +130,7 @@ static const struct {
     {"fetch", 1, true, fetch},
     {"list", 0, false, list},
     {"remove", 1, true, remove_one},
-    {"prune", 0, true, prune},
+    {"prune", 1, true, prune},
     {"make-base", 3, false, make_base},
     {"make-template", 2, false, make_template},
 };
@@ -168,5 +167,5 @@ int main(int argc, char **argv)
         puts(err.text);
     else if (result)
         log_line("%s", err.text);
-    return result ? STATUS_FAILED : 0;
+    return result ? STATUS_OUR_FAILURE : 0;
 }

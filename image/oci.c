@@ -7,12 +7,13 @@
 #include "image/digest.h"
 #include "image/layer.h"
 #include "image/limits.h"
+#include "proto/json.h"
 
 #define PLATFORM "linux/amd64"
 
 static const char *text_at(const json_t *object, const char *key)
 {
-    return json_string_value(json_object_get(object, key)) ?: "";
+    return json_get_text(object, key) ?: "";
 }
 
 static json_t *parse_document(const struct region *region, const struct blob *blob,
@@ -123,7 +124,7 @@ static const json_t *choose_manifest(const json_t *manifests, struct error *err)
 
 static int read_descriptor(const json_t *descriptor, struct blob *blob, struct error *err)
 {
-    json_int_t size = json_integer_value(json_object_get(descriptor, "size"));
+    json_int_t size = json_get_number(descriptor, "size");
 
     *blob = (struct blob){.digest = text_at(descriptor, "digest"), .size = (uint64_t)size};
     if (!reference_is_digest(blob->digest))
@@ -210,7 +211,7 @@ static int store_manifest(struct shelf *shelf, struct source *source, const json
     AUTO_FREE struct blob *layers = must_alloc((count + 1) * sizeof(*layers));
     struct blob config;
 
-    if (json_integer_value(json_object_get(manifest, "schemaVersion")) == 1)
+    if (json_get_number(manifest, "schemaVersion") == 1)
         return error_set(err, "its manifest has Docker's retired schema 1; push the image again");
     if (read_descriptor(json_object_get(manifest, "config"), &config, err) < 0)
         return -1;

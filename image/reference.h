@@ -7,6 +7,7 @@
 #include "proto/image_path.h"
 
 #define DIGEST_PREFIX "sha256:"
+#define DIGEST_SHORT_LENGTH 12 /* hexadecimal digits, as `image list` shows them */
 #define REFERENCE_HUB "docker.io"
 
 struct reference {

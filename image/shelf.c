@@ -11,6 +11,7 @@
 
 #include "base/fd.h"
 #include "base/file.h"
+#include "proto/json.h"
 
 #define OPEN_DIRECTORY (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 
@@ -172,7 +173,7 @@ static int write_record(struct shelf *shelf, int root, json_t *record, struct er
 
 int shelf_commit(struct shelf *shelf, struct ext4 *ext4, json_t *record, struct error *err)
 {
-    const char *digest = json_string_value(json_object_get(record, "digest"));
+    const char *digest = json_get_text(record, "digest");
     AUTO_FREE char *entry = store_entry_of_digest(digest);
 
     if (shelf_has(shelf, digest))

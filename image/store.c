@@ -8,6 +8,7 @@
 #include "base/fd.h"
 #include "image/helper.h"
 #include "image/layout.h"
+#include "proto/json.h"
 
 static int open_directory(struct image *image, const char *link, struct error *err)
 {
@@ -22,7 +23,7 @@ static int open_directory(struct image *image, const char *link, struct error *e
     json_auto_t *record = store_read_record(dir, link, &root, err);
     if (!record)
         return -1;
-    memcpy(image->digest, json_string_value(json_object_get(record, "digest")), IMAGE_DIGEST_SIZE);
+    memcpy(image->digest, json_get_text(record, "digest"), IMAGE_DIGEST_SIZE);
     image->config = json_incref(json_object_get(record, "config"));
     image->fd = fd_take(&fd);
     return 0;
@@ -59,7 +60,7 @@ int image_open(struct image *image, const char *reference, bool quiet, struct er
         return error_set(err, "the image 'base' is not installed; run `make`, or give --image");
 
     json_auto_t *answer = helper_run((const char *[]){"fetch", reference, NULL}, -1, quiet, err);
-    const char *digest = json_string_value(json_object_get(answer, "digest"));
+    const char *digest = json_get_text(answer, "digest");
     AUTO_FREE char *fetched = digest ? store_entry_of_digest(digest) : NULL;
     return fetched ? open_entry(image, fetched, err) : -1;
 }

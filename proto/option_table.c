@@ -72,6 +72,8 @@ const struct option_row option_rows[] = {
     {"force", 'f', NULL, 0, parse_switch, "go on even though work would be lost"},
     {"follow", 0, NULL, 0, parse_switch, "keep printing until the sandbox stops"},
     {"stopped", 0, NULL, 0, parse_switch, "destroy stopped sandboxes too"},
+    {"all", 0, NULL, 0, parse_switch, "remove unused images that have a name too"},
+    {"output", 'o', "FILE", 0, parse_text, "write to FILE, not to standard output"},
     {"help", 'h', NULL, 0, parse_switch, "print this help"},
     {"version", 0, NULL, 0, parse_switch, "print the version"},
     {NULL},

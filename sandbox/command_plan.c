@@ -32,6 +32,15 @@ static json_t *plan_arguments(const struct sandbox *sandbox, const json_t *reque
     return argv;
 }
 
+/* What a tool of init's needs to know of the sandbox. */
+static json_t *plan_tool_environment(const struct sandbox *sandbox)
+{
+    AUTO_FREE char *config = json_dumps(sandbox->image.config, JSON_COMPACT | JSON_ENSURE_ASCII);
+
+    return json_pack("[s+s+]", "SANDBOX_USER=", command_plan_user(sandbox) ?: "",
+                     "IMAGE_CONFIG=", config);
+}
+
 /* A later entry replaces an earlier one. */
 static json_t *plan_environment(const struct sandbox *sandbox, const json_t *request)
 {
@@ -89,10 +98,11 @@ json_t *command_plan(const struct sandbox *sandbox, const json_t *request, struc
         return NULL;
     }
 
-    json_t *plan = json_pack("{so so ss* sI sb sO*}", "argv", plan_arguments(sandbox, request),
-                             "env", plan_environment(sandbox, request), "user",
-                             user ? user : command_plan_user(sandbox), "timeout", timeout, "tool",
-                             tool, "terminal", json_object_get(request, "terminal"));
+    json_t *plan =
+        json_pack("{so so ss* sI sb sO*}", "argv", plan_arguments(sandbox, request), "env",
+                  tool ? plan_tool_environment(sandbox) : plan_environment(sandbox, request),
+                  "user", user ? user : command_plan_user(sandbox), "timeout", timeout, "tool",
+                  tool, "terminal", json_object_get(request, "terminal"));
     plan_directory(sandbox, request, plan);
     return plan;
 }

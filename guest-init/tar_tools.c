@@ -1,0 +1,68 @@
+#include "guest-init/tar_tools.h"
+
+#include <fcntl.h>
+#include <linux/securebits.h>
+#include <stdio.h>
+#include <sys/fsuid.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "guest-init/user.h"
+#include "image/store.h"
+#include "proto/tar.h"
+
+#define USAGE 2
+
+static int conclude(int result, const struct error *err)
+{
+    if (result < 0)
+        fputs(err->text, stderr);
+    return result < 0;
+}
+
+int tool_pack(int argc, char **argv)
+{
+    struct error err;
+
+    return argc != 2 ? USAGE : conclude(tar_pack(argv[1], true, STDOUT_FILENO, &err), &err);
+}
+
+/* New files become the sandbox's user's, while this process keeps root's right to put them
+ * anywhere. */
+static int act_for_user(struct error *err)
+{
+    struct user user;
+
+    if (user_find(&user, getenv("SANDBOX_USER"), err) < 0)
+        return -1;
+    if (prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) < 0)
+        return error_errno(err, "cannot act for user %u", user.uid);
+    setfsgid(user.gid);
+    setfsuid(user.uid);
+    return 0;
+}
+
+int tool_unpack(int argc, char **argv)
+{
+    struct error err;
+
+    if (argc != 3)
+        return USAGE;
+    return conclude(act_for_user(&err) ?: tar_unpack(STDIN_FILENO, argv[1], argv[2], true, &err),
+                    &err);
+}
+
+/* A copy of the root's mount alone shows no share, nor anything else that is mounted on it. */
+int tool_export(int argc, char **argv)
+{
+    int root = open_tree(AT_FDCWD, "/", OPEN_TREE_CLONE);
+    struct error err;
+
+    (void)argc, (void)argv;
+    if (root < 0)
+        return conclude(error_errno(&err, "cannot open the root"), &err);
+    return conclude(tar_pack_root(root, IMAGE_EXPORTED_CONFIG, getenv("IMAGE_CONFIG") ?: "{}",
+                                  STDOUT_FILENO, &err),
+                    &err);
+}
