@@ -3,3 +3,9 @@ VMM := $(filter-out vmm/emulator.c,$(wildcard vmm/*.c boot/*.c)) \
 
 $(call program,programs,agentvm-vmm,$(VMM) seccomp/confine.c,$(STATIC) -lcap)
 $(call program,programs,agentvm-emulator,vmm/emulator.c boot/kernel_file.c seccomp/confine.c,$(STATIC) -lcap)
+
+$(call unit_test,cpuid,vmm/cpuid.c)
+$(call unit_test,mmio,virtio/mmio.c)
+$(call unit_test,loader,$(wildcard boot/*.c) virtio/memory.c)
+$(call unit_test,snapshot_ram,vmm/snapshot_ram.c vmm/paravirt.c vmm/ram.c virtio/memory.c)
+$(call unit_test,machine_cache,sandbox/machine_cache.c)
