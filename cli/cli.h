@@ -6,6 +6,7 @@
 
 struct invocation {
     const struct cli_command *command;
+    char **argv; /* all of it, as main got it */
     json_t *options;
     char **operands; /* ended by NULL */
     int operand_count;

@@ -51,6 +51,10 @@ const struct cli_command cli_commands[] = {
      "remove unused images that have no name"},
     {"trust", "[DIR]", 0, 1, 0, "", cli_trust,
      "show a project's agentvm.conf, and approve it"},
+    {"bench boot", "[OPTIONS]", 0, 0, SANDBOX, "json runs parallel", cli_bench_boot,
+     "time the start of a sandbox on this machine, by phase"},
+    {"doctor", "", 0, 0, 0, "json", cli_doctor,
+     "check this machine, and say how to mend what it lacks"},
     {NULL, NULL, 0, 0, 0, NULL, NULL, NULL},
 };
 /* clang-format on */

@@ -10,3 +10,7 @@ cli_handler cli_logs;
 cli_handler cli_trust;
 cli_handler cli_cp, cli_image_export;
 cli_handler cli_image_pull, cli_image_import, cli_image_list, cli_image_remove, cli_image_prune;
+cli_handler cli_bench_boot, cli_doctor;
+
+/* As cli_run, and if a sandbox started, sets `phases` to a new reference to their times. */
+int cli_run_timed(const struct invocation *invocation, json_t **phases, struct error *err);

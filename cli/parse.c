@@ -133,7 +133,8 @@ int cli_parse(struct invocation *invocation, int argc, char **argv, struct error
         letters += argv[i][0] == '-' ? strlen(argv[i]) : 0;
 
     AUTO_FREE struct given *given = must_alloc(letters * sizeof(*given));
-    *invocation = (struct invocation){.options = json_object(),
+    *invocation = (struct invocation){.argv = argv,
+                                      .options = json_object(),
                                       .operands = must_alloc(((size_t)argc + 1) * sizeof(char *)),
                                       .is_bare = argc == 1};
     if (split(invocation, given, argc, argv, err) < 0)

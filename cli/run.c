@@ -109,7 +109,7 @@ static json_t *request_for_run(const struct plan *plan, char **argv)
     return session_request(options, argv);
 }
 
-int cli_run(const struct invocation *invocation, struct error *err)
+int cli_run_timed(const struct invocation *invocation, json_t **phases, struct error *err)
 {
     AUTO_PLAN struct plan plan = {0};
     struct sandbox_handle handle;
@@ -120,10 +120,18 @@ int cli_run(const struct invocation *invocation, struct error *err)
         return error_set(err, "--detach needs a kept sandbox: add --persist or --name");
     if (launch_sandbox(&plan.launch, &handle, err) < 0)
         return -1;
+    *phases = json_incref(handle.phases);
 
     int status = session_run(handle.name, plan.name, request_for_run(&plan, invocation->rest), err);
     launch_release(&handle);
     return status;
+}
+
+int cli_run(const struct invocation *invocation, struct error *err)
+{
+    json_auto_t *phases = NULL;
+
+    return cli_run_timed(invocation, &phases, err);
 }
 
 static int launch_and_report(const struct invocation *invocation, const struct launch *launch,

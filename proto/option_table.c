@@ -74,6 +74,8 @@ const struct option_row option_rows[] = {
     {"stopped", 0, NULL, 0, parse_switch, "destroy stopped sandboxes too"},
     {"all", 0, NULL, 0, parse_switch, "remove unused images that have a name too"},
     {"output", 'o', "FILE", 0, parse_text, "write to FILE, not to standard output"},
+    {"runs", 0, "N", 0, parse_number, "time so many runs (default: 100)", .min = 1, .max = 100000},
+    {"parallel", 0, "N", 0, parse_number, "start so many at once", .min = 1, .max = 128},
     {"help", 'h', NULL, 0, parse_switch, "print this help"},
     {"version", 0, NULL, 0, parse_switch, "print the version"},
     {NULL},

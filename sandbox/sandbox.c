@@ -235,6 +235,9 @@ void sandbox_configured(struct sandbox *sandbox)
                            json_pack("{sIsIsI}", "spawned", (json_int_t)machine->spawned, "built",
                                      (json_int_t)machine->built, "entered",
                                      (json_int_t)machine->entered));
+    if (machine->restored)
+        json_object_set_new(sandbox->phases, "restored",
+                            json_integer((json_int_t)machine->entered));
     sandbox_mark_phase(sandbox, "configured");
     if (sandbox->state != SANDBOX_STARTING)
         return;

@@ -1,0 +1,179 @@
+/* `doctor`: tries each thing that a sandbox needs of this machine, and says how to mend it. */
+#include <fcntl.h>
+#include <linux/io_uring.h>
+#include <linux/kvm.h>
+#include <linux/seccomp.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/paths.h"
+#include "cli/commands.h"
+#include "image/layout.h"
+#include "proto/vmm.h"
+#include "seccomp/confine.h"
+
+/* Each check returns 0 or -1, and either way leaves one line in `finding`. */
+#define found(finding, ...) (error_format(finding, 0, __VA_ARGS__), 0)
+
+static int check_kvm(struct error *finding)
+{
+    AUTO_CLOSE int kvm = vmm_open_kvm(finding);
+
+    if (kvm < 0)
+        return -1;
+
+    AUTO_CLOSE int vm = ioctl(kvm, KVM_CREATE_VM, 0);
+    if (vm < 0 && errno == EBUSY)
+        return error_set(finding, "another hypervisor has the CPU: stop VirtualBox or VMware");
+    if (vm < 0)
+        return error_errno(finding, "/dev/kvm opens, but makes no VM; `sudo dmesg` may say why");
+    return found(finding, "the CPU can virtualize, and /dev/kvm makes a VM");
+}
+
+/* The emulator is started with no PATH, and confined to the system's directories. */
+static int check_emulator(struct error *finding)
+{
+    if (access("/usr/bin/" VMM_EMULATOR, X_OK) < 0)
+        return error_set(finding, "there is no /usr/bin/" VMM_EMULATOR ", which is needed only "
+                                  "without KVM: install the package qemu-system-x86");
+    return found(finding, "/usr/bin/" VMM_EMULATOR " can stand in for KVM, slowly");
+}
+
+static int check_io_uring(struct error *finding)
+{
+    struct io_uring_params params = {.flags = IORING_SETUP_R_DISABLED | IORING_SETUP_SINGLE_ISSUER |
+                                              IORING_SETUP_DEFER_TASKRUN};
+    AUTO_CLOSE int ring = (int)syscall(SYS_io_uring_setup, 1, &params);
+
+    if (ring >= 0)
+        return found(finding, "makes a restricted ring");
+    if (errno != EPERM && errno != ENOSYS)
+        return error_errno(finding, "cannot make a ring (Linux 6.1 or later is needed)");
+
+    AUTO_FREE char *setting =
+        file_read(AT_FDCWD, "/proc/sys/kernel/io_uring_disabled", KIB, NULL, finding);
+    if (setting && *setting != '0')
+        return error_set(finding, "switched off: run `sudo sysctl kernel.io_uring_disabled=0`");
+    return error_set(finding, "refused: give a container a seccomp profile that allows io_uring, "
+                              "which Docker's default does not, or use a kernel that has it");
+}
+
+static int check_landlock(struct error *finding)
+{
+    int abi = confine_landlock_abi(finding);
+
+    return abi < 0 ? -1 : found(finding, "ABI %d", abi);
+}
+
+static int check_seccomp(struct error *finding)
+{
+    uint32_t action = SECCOMP_RET_KILL_PROCESS;
+
+    if (syscall(SYS_seccomp, SECCOMP_GET_ACTION_AVAIL, 0, &action) < 0)
+        return error_set(finding, "no filters: use a kernel with CONFIG_SECCOMP_FILTER");
+    return found(finding, "filters are available");
+}
+
+static int check_parts(struct error *finding)
+{
+    static const struct {
+        const char *name;
+        int use;
+    } parts[] = {
+        {"agentvm-supervisor", X_OK}, {"agentvm-vmm", X_OK},
+        {"agentvm-emulator", X_OK},   {"agentvm-devices", X_OK},
+        {"agentvm-image", X_OK},      {"vmlinux", R_OK},
+        {"initramfs", R_OK},          {STORE_DIRECTORY "/" STORE_BASE "/" STORE_ROOT, R_OK},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+        AUTO_FREE char *path = paths_part(parts[i].name, finding);
+
+        if (!path)
+            return -1;
+        if (access(path, parts[i].use) < 0)
+            return error_set(finding, "%s: %s: run make, or install again", path, strerror(errno));
+    }
+
+    AUTO_FREE char *directory = paths_part("", finding);
+    return directory ? found(finding, "programs, kernel and image are in %s", directory) : -1;
+}
+
+static int check_state(struct error *finding)
+{
+    AUTO_FREE char *path = paths_user(PATHS_STATE, "", finding);
+
+    if (!path)
+        return -1;
+
+    AUTO_CLOSE int dir = file_open_dir(path, finding);
+    if (dir < 0 || faccessat(dir, ".", W_OK, 0) < 0)
+        return error_set(finding, "cannot write to %s: mend its mode, or set AGENTVM_HOME", path);
+    return found(finding, "sandboxes are kept in %s", path);
+}
+
+static const struct {
+    const char *name;
+    int (*run)(struct error *finding);
+    bool is_a_cpu; /* a sandbox needs only one of these */
+} checks[] = {
+    {"kvm", check_kvm, true},
+    {"emulator", check_emulator, true},
+    {"io_uring", check_io_uring, false},
+    {"landlock", check_landlock, false},
+    {"seccomp", check_seccomp, false},
+    {"parts", check_parts, false},
+    {"state", check_state, false},
+};
+
+static void print_for_people(const json_t *results, const char *accel)
+{
+    json_t *rows = json_array(), *result;
+    size_t i;
+
+    json_array_foreach (results, i, result)
+        json_array_append_new(rows, json_pack("[sss]", json_get_text(result, "status"),
+                                              json_get_text(result, "name"),
+                                              json_get_text(result, "detail")));
+    cli_print_table(rows);
+    if (!accel)
+        puts("\nSandboxes cannot start until what has failed is mended.");
+    else if (strcmp(accel, "kvm") == 0)
+        puts("\nSandboxes run on KVM.");
+    else
+        puts("\nSandboxes run under emulation, which is many times slower than KVM.");
+}
+
+int cli_doctor(const struct invocation *invocation, struct error *err)
+{
+    struct error findings[ARRAY_SIZE(checks)];
+    bool passed[ARRAY_SIZE(checks)];
+    json_auto_t *results = json_array();
+    bool has_cpu = false, has_the_rest = true;
+
+    (void)err;
+    for (size_t i = 0; i < ARRAY_SIZE(checks); i++) {
+        passed[i] = checks[i].run(&findings[i]) == 0;
+        has_cpu |= checks[i].is_a_cpu && passed[i];
+        has_the_rest &= checks[i].is_a_cpu || passed[i];
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(checks); i++) {
+        const char *otherwise = checks[i].is_a_cpu && has_cpu ? "warning" : "failed";
+
+        json_array_append_new(results, json_pack("{ss ss so}", "name", checks[i].name, "status",
+                                                 passed[i] ? "ok" : otherwise, "detail",
+                                                 json_from_bytes(findings[i].text)));
+    }
+
+    const char *accel = !has_cpu || !has_the_rest ? NULL : passed[0] ? "kvm" : "emulate";
+    if (json_get_flag(invocation->options, "json"))
+        cli_print_json(json_pack("{ss? sO}", "accel", accel, "checks", results));
+    else
+        print_for_people(results, accel);
+    return accel ? EXIT_SUCCESS : EXIT_FAILURE;
+}
