@@ -48,7 +48,8 @@ $(B)/obj/%.o: %.c Makefile
 	$(call say,CC)$(CC) $(CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
 
 VIRTIO_BACKEND := virtio/memory.c virtio/virtq.c virtio/cursor.c virtio/backend.c
-PROTO_SHARED := $(addprefix proto/,json.c message.c record.c options.c option_table.c option_values.c)
+PROTO_SHARED := netstack/rules_text.c proto/forward.c proto/option_network.c \
+	$(addprefix proto/,json.c message.c record.c options.c option_table.c option_values.c)
 GUARD := $(filter-out guard/spec.c,$(wildcard guard/*.c))
 TEST_DRIVER := $(wildcard tests/driver/*.c) virtio/frontend.c
 

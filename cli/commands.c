@@ -3,6 +3,8 @@
 
 #include <limits.h>
 
+#include "cli/net.h"
+
 #define SANDBOX OPTION_SANDBOX
 #define COMMAND OPTION_COMMAND
 #define ANY INT_MAX
@@ -55,6 +57,30 @@ const struct cli_command cli_commands[] = {
      "time the start of a sandbox on this machine, by phase"},
     {"doctor", "", 0, 0, 0, "json", cli_doctor,
      "check this machine, and say how to mend what it lacks"},
+    {"net allow", "RULE...", 1, ANY, 0, "name json", cli_net_allow,
+     "allow that, before all other rules"},
+    {"net deny", "RULE...", 1, ANY, 0, "name json", cli_net_deny,
+     "deny that, and drop the connections that it covers"},
+    {"net remove", "RULE|PRESET", 1, 1, 0, "name json", cli_net_remove,
+     "remove a rule, or drop a preset"},
+    {"net list", "", 0, 0, 0, "name json", cli_net_list,
+     "list the rules, in their order"},
+    {"net denials", "", 0, 0, 0, "name json", cli_net_denials,
+     "list what was denied, and why"},
+    {"net watch", "", 0, 0, 0, "name json", cli_net_watch,
+     "ask about each connection that no rule allows, while it waits"},
+    {"net off", "", 0, 0, 0, "name json", cli_net_off,
+     "drop every connection, and refuse new ones"},
+    {"net on", "", 0, 0, 0, "name json", cli_net_on,
+     "let the rules decide again"},
+    {"net limit", "RATE", 1, 1, 0, "name json", cli_net_limit,
+     "change the rate limit; 0 lifts it"},
+    {"forward add", "[[BIND:]HOST:]GUEST[/udp]", 1, 1, 0, "name json", cli_forward_add,
+     "forward a port of the host to the guest, and print it"},
+    {"forward remove", "HOST[/udp]", 1, 1, 0, "name json", cli_forward_remove,
+     "stop forwarding that port"},
+    {"forward list", "", 0, 0, 0, "name json", cli_forward_list,
+     "list the forwarded ports"},
     {NULL, NULL, 0, 0, 0, NULL, NULL, NULL},
 };
 /* clang-format on */

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "cli/net.h"
 #include "cli/terminal.h"
 #include "proto/options.h"
 #include "sdk/command.h"
@@ -46,7 +47,8 @@ static json_t *terminal_request(void)
 
 json_t *session_request(const json_t *options, char **argv)
 {
-    static const char *const copied[] = {"user", "workdir", "timeout", "detach", "entrypoint"};
+    static const char *const copied[] = {"user",   "workdir",    "timeout",
+                                         "detach", "entrypoint", "quiet"};
     json_t *request = json_pack("{ss s[] s[]}", "request", "exec", "argv", "env");
     bool at_terminal =
         isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) && !json_get_flag(options, "detach");
@@ -264,7 +266,7 @@ static int report(const json_t *outcome, const char *sandbox)
 
 int session_run(const char *sandbox, bool is_kept, json_t *request, struct error *err)
 {
-    bool detaches = json_get_flag(request, "detach");
+    bool detaches = json_get_flag(request, "detach"), quiet = json_get_flag(request, "quiet");
     json_auto_t *outcome = NULL;
 
     session.has_terminal = json_object_get(request, "terminal") && !detaches;
@@ -283,5 +285,9 @@ int session_run(const char *sandbox, bool is_kept, json_t *request, struct error
         return -1;
     }
     outcome = await_outcome(signals);
-    return finish_output(err) < 0 ? -1 : report(outcome, sandbox);
+    if (finish_output(err) < 0)
+        return -1;
+    if (!quiet)
+        cli_net_hint(json_object_get(outcome, "denials"), is_kept ? sandbox : NULL);
+    return report(outcome, sandbox);
 }

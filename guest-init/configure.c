@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "guest-init/network.h"
 #include "guest-init/root.h"
 #include "guest-init/shares.h"
 #include "proto/json.h"
@@ -62,6 +63,8 @@ int configure(const json_t *configuration, struct error *err)
     if (reseed(json_object_get(configuration, "seed"), err) < 0 ||
         (first && root_enter(json_get_flag(configuration, "kept"), err) < 0) ||
         set_name(json_get_text(configuration, "name"), err) < 0)
+        return -1;
+    if (first && network_configure(json_object_get(configuration, "network"), err) < 0)
         return -1;
     return first ? shares_mount(configuration, err) : 0;
 }

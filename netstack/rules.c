@@ -23,7 +23,8 @@ struct rules_index {
     uint32_t mask;
     uint32_t first_denied_name;
     struct slot *slots;
-    uint32_t *next; /* for each rule, the following one with the same key */
+    uint8_t *targets; /* a bit for each target's hash: most probes end here, in the cache */
+    uint32_t *next;   /* for each rule, the following one with the same key */
     /*
      * Which prefix lengths are worth a probe. A rule for a /20 sets one of the bits for lengths 17
      * to 24, in the byte that its first 16 bits hash to.
@@ -98,6 +99,7 @@ static void free_index(struct rules *rules)
     if (!rules->index)
         return;
     free(rules->index->slots);
+    free(rules->index->targets);
     free(rules->index->next);
     free(rules->index->hints);
     free(rules->index);
@@ -108,11 +110,12 @@ void rules_index(struct rules *rules)
     struct rules_index *index = must_alloc(sizeof(*index));
     size_t size = 64;
 
-    while (size < (size_t)rules->count * 8) /* two keys for each rule, in a quarter of the slots */
+    while (size < (size_t)rules->count * 3) /* a rule has at most two keys */
         size *= 2;
     index->mask = (uint32_t)size - 1;
     index->first_denied_name = NONE;
     index->slots = must_alloc(size * sizeof(*index->slots));
+    index->targets = must_alloc(size);
     index->next = must_alloc((rules->count + 1) * sizeof(*index->next));
     index->hints = must_alloc(size);
 
@@ -121,6 +124,7 @@ void rules_index(struct rules *rules)
         uint64_t target = target_hash(rule);
         uint16_t port = rule->first_port == rule->last_port ? rule->first_port : 0;
 
+        index->targets[target & index->mask] |= BIT(target >> 61);
         index->next[number] = file_rule(index, mix(target, port), number);
         if (rule->allow && !rule->prefix)
             file_rule(index, mix(target, ANY_ALLOWED_PORT), number);
@@ -176,13 +180,20 @@ static void try_key(struct search *search, uint64_t key, const char *name)
     const struct rules_index *index = search->rules->index;
     const struct slot *slot = find_slot(index, key);
 
-    for (uint32_t at = slot->tag ? slot->first : NONE; at < search->best; at = index->next[at])
-        if (covers(&search->rules->list[at], search, name))
+    for (uint32_t at = slot->tag ? slot->first : NONE; at < search->best; at = index->next[at]) {
+        if (covers(&search->rules->list[at], search, name)) {
             search->best = at;
+            return;
+        }
+    }
 }
 
 static void try_target(struct search *search, uint64_t target, const char *name)
 {
+    const struct rules_index *index = search->rules->index;
+
+    if (!(index->targets[target & index->mask] & BIT(target >> 61)))
+        return;
     if (search->any_allowed_port) {
         try_key(search, mix(target, ANY_ALLOWED_PORT), name);
     } else {

@@ -19,3 +19,7 @@ OPTION_PARSER(parse_mount);
 OPTION_PARSER(parse_variable);
 OPTION_PARSER(parse_variable_file);
 OPTION_PARSER(parse_label);
+OPTION_PARSER(parse_rule); /* the row's name is its action */
+OPTION_PARSER(parse_forward);
+OPTION_PARSER(parse_port);
+OPTION_PARSER(parse_rate);

@@ -9,6 +9,7 @@
 #include "proto/status.h"
 #include "sandbox/command_plan.h"
 #include "sandbox/guest.h"
+#include "sandbox/net/denials.h"
 #include "sandbox/sandbox.h"
 
 #define TIMEOUT_GRACE_MS 2000 /* init keeps the time; this is for a guest that does not */
@@ -22,6 +23,7 @@ struct command {
 
     struct event_watch input; /* its fd is -1 when there is no more */
     uint32_t credit;
+    uint64_t earlier_denials;
     struct link_sink outputs[2];
     struct event_timer overdue;
     json_t *outcome; /* held until the outputs are drained */
@@ -94,6 +96,8 @@ static void output_drained(struct link_sink *sink)
 
 static void conclude(struct command *command, json_t *outcome)
 {
+    if (denials_total() > command->earlier_denials)
+        json_object_set_new(outcome, "denials", denials_list(command->earlier_denials));
     command->outcome = outcome;
     close_input(command);
     events_stop_timer(&command->overdue);
@@ -273,6 +277,7 @@ static struct command *create_for_client(struct request *request, struct error *
         return NULL;
     command->client = request->client;
     command->detaches = detaches;
+    command->earlier_denials = denials_total();
     command->outlives_client = detaches || (terminal && request->sandbox->kept);
     command->passes_eof = !terminal || json_get_flag(terminal, "eof");
     client_hold(request->client, &command->session);

@@ -7,6 +7,7 @@
 #include "sandbox/commands.h"
 #include "sandbox/launch.h"
 #include "sandbox/machine.h"
+#include "sandbox/net/requests.h"
 #include "sandbox/network.h"
 #include "sandbox/sandbox.h"
 #include "sandbox/startup.h"
@@ -70,6 +71,17 @@ static const struct {
     {"resume", resume_guest, ALWAYS},
     {"stop", stop, ALWAYS},
     {"kill", kill_guest, ALWAYS},
+    {"extend", net_extend, ALWAYS},
+    {"net-list", net_list, ALWAYS},
+    {"net-add", net_add, ALWAYS},
+    {"net-remove", net_remove, ALWAYS},
+    {"net-switch", net_switch, ALWAYS},
+    {"net-limit", net_limit, ALWAYS},
+    {"net-denials", net_denials, ALWAYS},
+    {"net-watch", net_watch, ALWAYS},
+    {"forward-list", forward_list, ALWAYS},
+    {"forward-add", forward_add, ALWAYS},
+    {"forward-remove", forward_remove, ALWAYS},
 };
 
 json_t *requests_serve(struct request *request, struct error *err)

@@ -8,6 +8,7 @@ import pytest
 
 from tests.harness import host
 from tests.harness.product import Agentvm
+from tests.harness.world import new_world
 
 host.require_isolation()
 
@@ -59,3 +60,10 @@ def module_agentvm(request):
     """For a sandbox that the tests of one file share."""
     with fresh_agentvm(request) as product:
         yield product
+
+
+@pytest.fixture(scope="module")
+def world():
+    """Networks and servers that the tests of one file share."""
+    with tempfile.TemporaryDirectory() as directory, new_world(Path(directory)) as made:
+        yield made

@@ -7,3 +7,4 @@ NET_BROKER_LIBS := -lcares -ljansson -Xlinker --wrap=getservbyname -Xlinker --wr
 $(call unit_test,rules,$(NET_RULES))
 $(call program,test-programs bench-programs,tests/net-broker,tests/programs/net_broker.c \
 	$(NET_BROKER),$(STATIC) $(NET_BROKER_LIBS))
+$(call program,bench-programs,bench/rules-lookup,bench/rules_lookup.c $(NET_RULES))

@@ -194,6 +194,17 @@ int policy_add(const json_t *lines, bool replace, struct error *err)
     return json_object_set(sources.live, "rules", merged);
 }
 
+int policy_set_options(json_t *lines, struct error *err)
+{
+    json_auto_t *earlier = json_incref(array_in(sources.spec, "rules"));
+
+    json_object_set(sources.spec, "rules", lines);
+    if (read_rules(json_object_get(sources.live, "rules"), err) == 0)
+        return 0;
+    json_object_set(sources.spec, "rules", earlier);
+    return -1;
+}
+
 static unsigned remove_lines(json_t *lines, const char *wanted)
 {
     char text[RULE_TEXT_SIZE];

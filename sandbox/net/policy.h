@@ -40,6 +40,8 @@ json_t *policy_describe(void);
 
 /* Puts an array of lines before all other rules, or in place of the live ones. All or none. */
 int policy_add(const json_t *lines, bool replace, struct error *err);
+/* Replaces the lines of the options. */
+int policy_set_options(json_t *lines, struct error *err);
 /* Removes a rule, whatever its action, or drops a preset. */
 int policy_remove(const char *text, struct error *err);
 void policy_set_off(bool off);

@@ -105,9 +105,9 @@ static void find_urls(json_t *urls, const char *line)
 
 static bool has_key(const char *line, const char *keys)
 {
-    const char *value = strstr(line, "http");
+    const char *value = strstr(line, "http") ?: strchr(line, '\0');
 
-    for (size_t length; value && (length = strcspn(keys, " ")); keys += length + !!keys[length])
+    for (size_t length; (length = strcspn(keys, " ")); keys += length + !!keys[length])
         if (memmem(line, (size_t)(value - line), keys, length))
             return true;
     return false;

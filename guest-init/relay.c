@@ -1,0 +1,220 @@
+/*
+ * Forwards come over vsock and not through the NAT, so that they reach a server that is bound to
+ * the guest's loopback. Nothing here waits: a slow server must not hold up init.
+ */
+#include "guest-init/relay.h"
+
+#include <netinet/in.h>
+#include <unistd.h>
+
+#include <linux/vm_sockets.h>
+
+#include "base/fd.h"
+#include "proto/net.h"
+#include "proto/relay.h"
+#include "proto/vsock.h"
+
+#define SOCKET_FLAGS (SOCK_NONBLOCK | SOCK_CLOEXEC)
+
+union address {
+    struct sockaddr any;
+    struct sockaddr_in ipv4;
+    struct sockaddr_in6 ipv6;
+    struct sockaddr_vm vsock;
+};
+
+/* Where a server in the guest may be, in the order of trying. */
+enum place {
+    IPV4_LOOPBACK,
+    IPV6_LOOPBACK,
+    INTERFACE,
+    PLACES
+};
+
+struct connection {
+    struct relay relay;
+    struct event_watch setup; /* until the relay is open */
+    struct relay_request request;
+    size_t request_size;
+    unsigned places_tried;
+    int near, far;
+};
+
+struct listener {
+    struct event_watch watch;
+    uint16_t host_port;
+};
+
+static union address address_at(enum place place, const struct relay_request *request)
+{
+    uint32_t usual = place == INTERFACE ? NET_GUEST_ADDRESS : INADDR_LOOPBACK;
+    uint16_t port = htons(request->port);
+
+    if (place == IPV6_LOOPBACK && !request->address)
+        return (union address){.ipv6 = {AF_INET6, port, .sin6_addr = IN6ADDR_LOOPBACK_INIT}};
+    return (union address){.ipv4 = {AF_INET, port, {htonl(request->address ?: usual)}, {0}}};
+}
+
+static union address relay_port_of(unsigned cid)
+{
+    return (union address){
+        .vsock = {.svm_family = AF_VSOCK, .svm_cid = cid, .svm_port = VSOCK_PORT_RELAY}};
+}
+
+static int start_connecting(union address address, int type)
+{
+    AUTO_CLOSE int fd = socket(address.any.sa_family, type | SOCKET_FLAGS, 0);
+
+    if (fd < 0 || (connect(fd, &address.any, sizeof(address)) < 0 && errno != EINPROGRESS))
+        return -1;
+    return fd_take(&fd);
+}
+
+static bool connect_failed(int fd)
+{
+    int code = 0;
+
+    return getsockopt(fd, SOL_SOCKET, SO_ERROR, &code, &(socklen_t){sizeof(code)}) < 0 || code;
+}
+
+static void wait_for(struct connection *connection, int fd, unsigned events,
+                     void (*ready)(struct event_watch *, unsigned))
+{
+    connection->setup.ready = ready;
+    events_watch(&connection->setup, fd, events);
+}
+
+static void give_up(struct connection *connection)
+{
+    events_unwatch(&connection->setup);
+    relay_refuse(&connection->near);
+    fd_close(&connection->far);
+    free(connection);
+}
+
+static void relay_ended(struct relay *relay, bool cleanly)
+{
+    relay_close(relay, cleanly);
+    free(container_of(relay, struct connection, relay));
+}
+
+static void open_relay(struct connection *connection, const struct relay_request *request)
+{
+    connection->relay.ended = relay_ended;
+    connection->relay.datagrams = connection->request.datagrams;
+    relay_open(&connection->relay, connection->near, connection->far, request);
+}
+
+/* Connecting tells nothing of a UDP server, but failing to take its address does. */
+static bool has_datagram_server(union address address)
+{
+    AUTO_CLOSE int fd = socket(address.any.sa_family, SOCK_DGRAM | SOCKET_FLAGS, 0);
+
+    return bind(fd, &address.any, sizeof(address)) < 0 && errno == EADDRINUSE;
+}
+
+static void server_answered(struct event_watch *watch, unsigned events);
+
+static void try_next_place(struct connection *connection)
+{
+    const struct relay_request *request = &connection->request;
+
+    fd_close(&connection->near);
+    while (connection->near < 0 && connection->places_tried < (request->address ? 1 : PLACES)) {
+        union address address = address_at(connection->places_tried++, request);
+
+        if (!request->datagrams || request->address || has_datagram_server(address))
+            connection->near =
+                start_connecting(address, request->datagrams ? SOCK_DGRAM : SOCK_STREAM);
+    }
+    if (connection->near < 0)
+        give_up(connection);
+    else
+        wait_for(connection, connection->near, EPOLLOUT, server_answered);
+}
+
+static void server_answered(struct event_watch *watch, unsigned events)
+{
+    struct connection *connection = container_of(watch, struct connection, setup);
+
+    (void)events;
+    events_unwatch(watch);
+    if (connect_failed(connection->near))
+        try_next_place(connection);
+    else
+        open_relay(connection, NULL);
+}
+
+static void request_ready(struct event_watch *watch, unsigned events)
+{
+    struct connection *connection = container_of(watch, struct connection, setup);
+    int complete = relay_read_request(watch->fd, &connection->request, &connection->request_size);
+
+    (void)events;
+    if (complete < 0) {
+        give_up(connection);
+    } else if (complete) {
+        events_unwatch(watch);
+        try_next_place(connection);
+    }
+}
+
+static void host_answered(struct event_watch *watch, unsigned events)
+{
+    struct connection *connection = container_of(watch, struct connection, setup);
+
+    (void)events;
+    events_unwatch(watch);
+    if (connect_failed(connection->far))
+        give_up(connection);
+    else
+        open_relay(connection, &connection->request);
+}
+
+static void someone_connects(struct event_watch *watch, unsigned events)
+{
+    uint16_t host_port = container_of(watch, struct listener, watch)->host_port;
+    struct connection *connection = must_alloc(sizeof(*connection));
+    int fd = accept4(watch->fd, NULL, NULL, SOCKET_FLAGS);
+
+    (void)events;
+    connection->request.port = host_port;
+    connection->near = host_port ? fd : -1;
+    connection->far = fd;
+    if (host_port && fd >= 0)
+        connection->far = start_connecting(relay_port_of(VMADDR_CID_HOST), SOCK_STREAM);
+
+    if (connection->far < 0)
+        give_up(connection);
+    else if (host_port)
+        wait_for(connection, connection->far, EPOLLOUT, host_answered);
+    else
+        wait_for(connection, connection->far, EPOLLIN, request_ready);
+}
+
+static int listen_at(union address address, uint16_t host_port)
+{
+    AUTO_CLOSE int fd = socket(address.any.sa_family, SOCK_STREAM | SOCKET_FLAGS, 0);
+
+    if (fd < 0 || bind(fd, &address.any, sizeof(address)) < 0 || listen(fd, SOMAXCONN) < 0)
+        return -1;
+    struct listener *listener = must_alloc(sizeof(*listener));
+    listener->watch.ready = someone_connects;
+    listener->host_port = host_port;
+    events_watch(&listener->watch, fd_take(&fd), EPOLLIN);
+    return 0;
+}
+
+int relay_listen(const json_t *host_ports, struct error *err)
+{
+    if (listen_at(relay_port_of(VMADDR_CID_ANY), 0) < 0)
+        return error_errno(err, "cannot listen for forwarded connections");
+    for (size_t i = 0; i < json_array_size(host_ports); i++) {
+        struct relay_request at = {.port = json_integer_value(json_array_get(host_ports, i))};
+
+        if (listen_at(address_at(IPV4_LOOPBACK, &at), at.port) < 0 && errno != EADDRINUSE)
+            return error_errno(err, "cannot listen on the guest's port %u", at.port);
+        listen_at(address_at(IPV6_LOOPBACK, &at), at.port); /* a kernel may lack IPv6 */
+    }
+    return 0;
+}
