@@ -44,6 +44,21 @@ static void stop_queue(struct backend *backend, unsigned queue)
     }
 }
 
+static void save(struct backend *backend, struct buffer *state)
+{
+    struct device *device = container_of(backend, struct device, backend);
+
+    if (device->ops->save)
+        device->ops->save(device, state);
+}
+
+static int load(struct backend *backend, struct buffer *state, struct error *err)
+{
+    struct device *device = container_of(backend, struct device, backend);
+
+    return device->ops->load ? device->ops->load(device, state, err) : 0;
+}
+
 /* Messages are served between turns, since stopping a queue turns the loop itself. */
 static void frontend_spoke(struct loop_watch *watch, unsigned events)
 {
@@ -53,7 +68,7 @@ static void frontend_spoke(struct loop_watch *watch, unsigned events)
 
 int device_init(struct device *device, const struct device_ops *ops, int socket, struct error *err)
 {
-    static const struct backend_ops backend_ops = {start_queue, stop_queue};
+    static const struct backend_ops backend_ops = {start_queue, stop_queue, save, load};
 
     device->ops = ops;
     device->backend.name = ops->name;

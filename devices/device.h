@@ -28,8 +28,9 @@ struct device_ops {
     /* The queue has started, or the guest has added to it. */
     void (*kick)(struct device *device, unsigned queue);
     /*
-     * Optional. The guest has reset the device, and this queue has stopped. Push whatever is held
-     * of it and will not complete by itself: the loop then turns until nothing is in flight.
+     * Optional. This queue has stopped, for a reset unless the backend is `frozen`. Push whatever
+     * is held of it and will not complete by itself: the loop then turns until nothing is in
+     * flight.
      */
     void (*stop)(struct device *device, unsigned queue);
     /*
@@ -37,6 +38,12 @@ struct device_ops {
      * it wants to run again at the latest (of clock_ns), or LOOP_NO_DEADLINE.
      */
     uint64_t (*turn)(struct device *device);
+    /*
+     * Optional. `save` appends what a snapshot needs, while the queues are stopped, and changes
+     * nothing: the guest may go on. `load` gives that to a new device, before its queues start.
+     */
+    void (*save)(struct device *device, struct buffer *state);
+    int (*load)(struct device *device, struct buffer *state, struct error *err);
 };
 
 struct device_kick {

@@ -76,6 +76,8 @@ const struct option_row option_rows[] = {
 
     {"accel", 0, "auto|kvm|emulate", SANDBOX, parse_choice,
      "run on KVM, or on QEMU's software processor", "auto"},
+    {"cold", 0, NULL, SANDBOX | HARMLESS, parse_switch,
+     "boot the kernel, and use no start snapshot"},
     {"kernel", 0, "FILE", SANDBOX, parse_host_path,
      "boot this ELF kernel or bzImage"},
     {"without-landlock", 0, NULL, SANDBOX, parse_switch,

@@ -2,6 +2,10 @@
 
 #include <cpuid.h>
 #include <fcntl.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
 
 #define CPUID_1_ECX_VMX BIT(5)
 #define CPUID_80000001_ECX_SVM BIT(2)
@@ -33,4 +37,12 @@ int vmm_open_kvm(struct error *err)
         return error_set(err, "you may not open /dev/kvm: run `sudo usermod -aG kvm $USER`, then "
                               "log in again");
     return error_errno(err, "cannot open /dev/kvm");
+}
+
+int vmm_send_event(enum vmm_event_kind kind, uint64_t built, const char *text)
+{
+    struct vmm_event event = {.kind = kind, .built = built, .sent = built ? clock_ns() : 0};
+
+    snprintf(event.text, sizeof(event.text), "%.*s", (int)sizeof(event.text) - 1, text);
+    return fd_send(VMM_FD_CONTROL, &event, sizeof(event), NULL, 0, 0);
 }

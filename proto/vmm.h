@@ -37,13 +37,13 @@ enum vmm_fd {
 
 enum vmm_start {
     VMM_BOOT,
-    VMM_RESTORE,
-    /* Restores the snapshot if it is good. If not, boots, and pauses at init's ready point. */
-    VMM_RESTORE_OR_PREPARE,
+    VMM_RESTORE_OR_BOOT,    /* boots if it must refuse the snapshot */
+    VMM_RESTORE_OR_PREPARE, /* the same, and such a boot pauses at init's ready point */
 };
 
 struct vmm_setup {
     uint64_t memory;
+    uint64_t shape; /* a snapshot is restored only under the one that it was saved with */
     uint32_t cpus;
     uint8_t start; /* enum vmm_start */
     bool without_landlock;
@@ -54,11 +54,11 @@ struct vmm_setup {
 enum vmm_request {
     VMM_PAUSE,
     VMM_RESUME,
-    VMM_SAVE, /* comes with an empty file. The guest is left paused */
+    VMM_SAVE, /* comes with an empty file. The guest and its devices are left paused */
 };
 
 enum vmm_event_kind {
-    VMM_BOOTED,
+    VMM_BOOTED, /* with text if it refused a snapshot */
     VMM_RESTORED,
     VMM_READY,     /* paused at the ready point */
     VMM_SAVED,     /* the VMM has closed the file */
@@ -72,9 +72,12 @@ enum vmm_event_kind {
 
 struct vmm_event {
     uint32_t kind;
-    uint64_t built, entered; /* VMM_BOOTED and VMM_RESTORED: see struct machine_status */
+    uint64_t built, sent; /* of clock_ns; 0 from the emulator */
     char text[256];
 };
+
+/* Fails with errno. */
+int vmm_send_event(enum vmm_event_kind kind, uint64_t built, const char *text);
 
 /*
  * Opens /dev/kvm, if it can run Linux: some hosts offer one on a CPU without VT-x or AMD-V. The

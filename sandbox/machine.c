@@ -24,7 +24,9 @@ struct machine {
     struct machine_status status;
     struct machine_log log;
     struct event_watch vmm_watch, devices_watch, log_watch;
-    bool started, paused;
+    struct error refusal;
+    struct machine_saver *saver, start_saver;
+    bool started;
     bool awaits_ready;  /* true once at most: a later claim would poison the cache */
     int start_snapshot; /* while the VMM writes it */
 };
@@ -113,19 +115,29 @@ static int ask_vmm(struct machine *machine, uint32_t request, const int *file, s
     return 0;
 }
 
-/* A run whose snapshot cannot be kept goes on all the same. */
-static void finish_start_snapshot(struct machine *machine, const struct error *failure)
+int machine_save(struct machine *machine, int file, struct machine_saver *saver, struct error *err)
 {
-    struct error ignored;
+    if (ask_vmm(machine, VMM_SAVE, &file, err) < 0)
+        return -1;
+    machine->saver = saver;
+    return 0;
+}
 
+/* A run whose snapshot cannot be kept goes on all the same. */
+static void finish_start_snapshot(struct machine_saver *saver, const struct error *failure)
+{
+    struct machine *machine = container_of(saver, struct machine, start_saver);
+    struct error err;
+
+    if (!failure && machine_cache_store(&machine->launch.cache, machine->start_snapshot, &err) < 0)
+        failure = &err;
     if (failure) {
         AUTO_FREE char *line = must_format("no start snapshot was kept: %s\n", failure->text);
 
         machine->events->logged(machine->events, line, strlen(line));
     }
     fd_close(&machine->start_snapshot);
-    if (!machine->paused)
-        ask_vmm(machine, VMM_RESUME, NULL, &ignored);
+    ask_vmm(machine, VMM_RESUME, NULL, &err);
 }
 
 static void begin_start_snapshot(struct machine *machine)
@@ -133,26 +145,34 @@ static void begin_start_snapshot(struct machine *machine)
     struct error err;
 
     machine->awaits_ready = false;
+    machine->start_saver.done = finish_start_snapshot;
     machine->start_snapshot = machine_cache_begin(&machine->launch.cache, &err);
-    if (machine->start_snapshot < 0 || ask_vmm(machine, VMM_SAVE, &machine->start_snapshot, &err))
-        finish_start_snapshot(machine, &err);
+    if (machine->start_snapshot < 0 ||
+        machine_save(machine, machine->start_snapshot, &machine->start_saver, &err) < 0)
+        finish_start_snapshot(&machine->start_saver, &err);
 }
 
-static void note_start(struct machine *machine, const struct vmm_event *event)
+static void note_start(struct machine *machine, const struct vmm_event *event,
+                       const struct error *said)
 {
+    bool uses_cache = machine->launch.cache.dir >= 0;
+
     machine->started = true;
     machine->status.restored = event->kind == VMM_RESTORED;
     machine->status.built = event->built;
-    machine->status.entered = event->entered;
-    machine->awaits_ready = event->kind == VMM_BOOTED && machine->launch.cache.dir >= 0;
+    machine->status.entered = event->sent;
+    machine->awaits_ready = uses_cache && !machine->status.restored;
+    machine->refusal = *said;
+    machine->status.refusal = !uses_cache && said->text[0] ? machine->refusal.text : NULL;
 }
 
-static void note_save(struct machine *machine, bool saved, struct error *err)
+static void note_save(struct machine *machine, const struct error *failure)
 {
-    if (machine->start_snapshot < 0)
-        return;
-    saved = saved && machine_cache_store(&machine->launch.cache, machine->start_snapshot, err) == 0;
-    finish_start_snapshot(machine, saved ? NULL : err);
+    struct machine_saver *saver = machine->saver;
+
+    machine->saver = NULL;
+    if (saver)
+        saver->done(saver, failure);
 }
 
 static void handle_event(struct machine *machine, const struct vmm_event *event)
@@ -165,7 +185,7 @@ static void handle_event(struct machine *machine, const struct vmm_event *event)
     case VMM_BOOTED:
     case VMM_RESTORED:
         if (!machine->started)
-            note_start(machine, event);
+            note_start(machine, event, &said);
         return;
     case VMM_READY:
         if (machine->awaits_ready)
@@ -173,7 +193,7 @@ static void handle_event(struct machine *machine, const struct vmm_event *event)
         return;
     case VMM_SAVED:
     case VMM_NOT_SAVED:
-        return note_save(machine, event->kind == VMM_SAVED, &said);
+        return note_save(machine, event->kind == VMM_SAVED ? NULL : &said);
     case VMM_RESET:
         return end_by_reset(machine);
     case VMM_BAD_KERNEL:
@@ -271,7 +291,6 @@ static int set_paused(struct machine *machine, bool paused, struct error *err)
 {
     if (!machine->launch.vmm.pid)
         return error_set(err, "the machine has ended");
-    machine->paused = paused;
     if (!machine->status.emulated)
         return ask_vmm(machine, paused ? VMM_PAUSE : VMM_RESUME, NULL, err);
     if (kill(machine->launch.vmm.pid, paused ? SIGSTOP : SIGCONT) < 0)
@@ -287,6 +306,16 @@ int machine_pause(struct machine *machine, struct error *err)
 int machine_resume(struct machine *machine, struct error *err)
 {
     return set_paused(machine, false, err);
+}
+
+uint64_t machine_cpu_time(const struct machine *machine)
+{
+    struct timespec used = {0};
+    clockid_t clock;
+
+    if (clock_getcpuclockid(machine->launch.vmm.pid, &clock) == 0)
+        clock_gettime(clock, &used);
+    return (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
 }
 
 void machine_kill(struct machine *machine)

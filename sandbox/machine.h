@@ -21,6 +21,10 @@ struct machine_config {
     bool without_landlock;
     bool cold; /* neither use a start snapshot nor make one */
 
+    /* Optional: a file of machine_save, and what stood for the shares then. */
+    const int *snapshot;
+    uint64_t shape;
+
     int image, disk;
     bool throwaway;     /* the disk dies with the run */
     int fs, net, vsock; /* the device's end of each SOCK_SEQPACKET channel */
@@ -42,6 +46,7 @@ struct machine_events {
 struct machine_status {
     bool emulated;
     bool restored;       /* it did not boot */
+    const char *refusal; /* why it booted in spite of its `snapshot`, or NULL */
     const char *why_not; /* why MACHINE_AUTO could not use KVM, or NULL */
     /* Of clock_ns; 0 until it happens, and the last two always 0 under emulation. */
     uint64_t spawned; /* both processes exist */
@@ -56,9 +61,21 @@ struct machine *machine_start(const struct machine_config *config, struct machin
                               struct error *err);
 const struct machine_status *machine_status(const struct machine *machine);
 
-/* Stops the guest's CPUs, or lets them go on. Its wall clock is the caller's to set again. */
+/* Stops the guest's CPUs, or lets them go on. */
 int machine_pause(struct machine *machine, struct error *err);
 int machine_resume(struct machine *machine, struct error *err);
+
+/* Embed it, and find the rest with container_of. */
+struct machine_saver {
+    /* `failure` is NULL if the file is whole. The machine stays paused, its devices included. */
+    void (*done)(struct machine_saver *saver, const struct error *failure);
+};
+
+/* Writes all of the machine but its disk to the empty `file`, which stays the caller's. */
+int machine_save(struct machine *machine, int file, struct machine_saver *saver, struct error *err);
+
+/* The processor time that the guest has had, in nanoseconds. */
+uint64_t machine_cpu_time(const struct machine *machine);
 
 /* Kills both processes and frees `machine`. It does not wait for KVM's slow teardown. */
 void machine_kill(struct machine *machine);

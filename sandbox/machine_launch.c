@@ -177,6 +177,7 @@ int machine_launch(struct machine_launch *launch, const struct machine_config *c
     __attribute__((cleanup(close_parts))) struct parts parts = {
         .fds = {[0 ... VMM_FDS - 1] = -1}, .backends = {[0 ... VMM_DEVICES - 1] = -1}};
     struct vmm_setup setup = {.memory = roundup(config->memory, VMM_MEMORY_UNIT),
+                              .shape = config->shape,
                               .cpus = config->cpus,
                               .without_landlock = config->without_landlock,
                               .command_line = COMMAND_LINE};
@@ -188,8 +189,14 @@ int machine_launch(struct machine_launch *launch, const struct machine_config *c
     if (check_size(config, err) < 0 || choose_vmm(launch, config->accel, &parts, err) < 0 ||
         open_files(launch, config->kernel, &parts, err) < 0)
         return -1;
+    if (config->snapshot && launch->emulated)
+        return error_set(err, "it was suspended on KVM, and cannot go on under emulation");
+    if (config->snapshot) {
+        parts.fds[VMM_FD_SNAPSHOT] = fcntl(*config->snapshot, F_DUPFD_CLOEXEC, 0);
+        setup.start = VMM_RESTORE_OR_BOOT;
+    }
     /* Another kernel has no ready point, and would leave it to the workload to claim one. */
-    if (!launch->emulated && !config->cold && !config->kernel)
+    if (!config->snapshot && !launch->emulated && !config->cold && !config->kernel)
         find_start_snapshot(&launch->cache, config, &parts, &setup);
     if (start_vmm(&launch->vmm, &setup, &parts, err) < 0)
         return -1;

@@ -176,6 +176,7 @@ static int start_machine(struct sandbox *sandbox, int disk, const int channels[C
         .memory = (uint64_t)json_get_number(spec, "memory"),
         .kernel = json_get_text(spec, "kernel"),
         .without_landlock = json_get_flag(spec, "without-landlock"),
+        .cold = json_get_flag(spec, "cold"),
         .image = sandbox->image.fd,
         .disk = disk,
         .throwaway = !sandbox->kept,

@@ -151,6 +151,7 @@ static int start_ring(struct call *call, struct error *err)
         return error_set(err, "a queue is started twice, or with no descriptor");
     ring->kick_fd = fd_take(&call->fds.fds[0]);
     ring->started = true;
+    backend->frozen = false;
     queue->event_index = backend->features & BIT(VIRTIO_RING_F_EVENT_IDX);
     virtq_start(queue, &layout, ring->base);
     backend->ops->start(backend, call->queue, ring->kick_fd);
@@ -188,6 +189,44 @@ static int set_ring_call(struct call *call, struct error *err)
     return 0;
 }
 
+static int freeze(struct call *call, struct error *err)
+{
+    (void)err;
+    call->backend->frozen = true;
+    return 0;
+}
+
+static int get_state(struct call *call, struct error *err)
+{
+    int socket = call->backend->socket, result = 0;
+    struct buffer state = {0};
+
+    call->backend->ops->save(call->backend, &state);
+    call->message.flags = VHOST_USER_REPLY;
+    call->message.size = sizeof(call->message.number);
+    call->message.number = state.length;
+    if (vhost_user_send(socket, &call->message, NULL, 0) < 0 ||
+        fd_write_all(socket, buffer_bytes(&state), state.length) < 0)
+        result = error_errno(err, "cannot send the state");
+    buffer_free(&state);
+    return result;
+}
+
+static int set_state(struct call *call, struct error *err)
+{
+    uint64_t size = call->message.number;
+    struct buffer state = {0};
+    int result;
+
+    if (size > VHOST_USER_STATE_MAX ||
+        fd_read_all(call->backend->socket, buffer_extend(&state, size), size) != (ssize_t)size)
+        result = error_set(err, "the state is too large, or cut short");
+    else
+        result = call->backend->ops->load(call->backend, &state, err);
+    buffer_free(&state);
+    return result;
+}
+
 static int accept_as_is(struct call *call, struct error *err)
 {
     (void)call, (void)err;
@@ -215,6 +254,9 @@ static const struct {
     /* Front ends disable only the spare queues of a multiqueue device, and we have none. */
     [VHOST_USER_SET_VRING_ENABLE] = {accept_as_is},
     [VHOST_USER_GET_CONFIG] = {get_config, .answers = true},
+    [VHOST_USER_FREEZE] = {freeze},
+    [VHOST_USER_GET_STATE] = {get_state},
+    [VHOST_USER_SET_STATE] = {set_state},
 };
 
 static int dispatch(struct call *call, struct error *err)

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/error.h"
 #include "virtio/virtq.h"
 
@@ -16,6 +17,9 @@ struct backend_ops {
     void (*start)(struct backend *backend, unsigned queue, int kick_fd);
     /* The queue has stopped. Return once none of its requests is in flight. */
     void (*stop)(struct backend *backend, unsigned queue);
+    /* What a snapshot holds of the device, besides its rings. See struct device_ops. */
+    void (*save)(struct backend *backend, struct buffer *state);
+    int (*load)(struct backend *backend, struct buffer *state, struct error *err);
 };
 
 struct backend_ring {
@@ -37,6 +41,7 @@ struct backend {
     size_t config_size;
 
     uint64_t features; /* those that the guest accepted */
+    bool frozen;       /* the queues stop for a snapshot, and the guest has reset nothing */
     struct virtq queues[BACKEND_QUEUES_MAX];
 
     struct guest_memory memory;

@@ -139,3 +139,31 @@ int frontend_stop_queue(struct frontend *frontend, unsigned index, struct error 
     return ask(frontend, &message, sizeof(message.state), err) < 0 ? -1
                                                                    : (uint16_t)message.state.num;
 }
+
+int frontend_freeze(struct frontend *frontend, struct error *err)
+{
+    return tell_number(frontend, VHOST_USER_FREEZE, 0, NULL, err);
+}
+
+int frontend_get_state(struct frontend *frontend, struct buffer *state, struct error *err)
+{
+    struct vhost_user_message message = {.request = VHOST_USER_GET_STATE};
+
+    if (ask(frontend, &message, sizeof(message.number), err) < 0)
+        return -1;
+
+    size_t size = message.number;
+    if (size > VHOST_USER_STATE_MAX ||
+        fd_read_all(frontend->socket, buffer_extend(state, size), size) != (ssize_t)size)
+        return error_set(err, "the device's state is too large, or cut short");
+    return 0;
+}
+
+int frontend_set_state(struct frontend *frontend, const void *state, size_t size, struct error *err)
+{
+    if (tell_number(frontend, VHOST_USER_SET_STATE, size, NULL, err) < 0)
+        return -1;
+    if (fd_write_all(frontend->socket, state, size) < 0)
+        return error_errno(err, "cannot reach the device");
+    return 0;
+}

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/error.h"
 #include "virtio/virtq.h"
 
@@ -31,3 +32,10 @@ int frontend_start_queue(struct frontend *frontend, const struct guest_memory *m
                          const struct frontend_queue *queue, struct error *err);
 /* Returns once the device has let go of the queue, with the index of the next chain to take. */
 int frontend_stop_queue(struct frontend *frontend, unsigned index, struct error *err);
+
+/* For snapshots: freeze, stop the queues, and get the state. Set it before a new device starts. */
+int frontend_freeze(struct frontend *frontend, struct error *err);
+/* Appends it to `state`. */
+int frontend_get_state(struct frontend *frontend, struct buffer *state, struct error *err);
+int frontend_set_state(struct frontend *frontend, const void *state, size_t size,
+                       struct error *err);

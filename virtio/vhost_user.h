@@ -24,6 +24,10 @@ enum vhost_user_request {
     VHOST_USER_SET_PROTOCOL_FEATURES = 16,
     VHOST_USER_SET_VRING_ENABLE = 18,
     VHOST_USER_GET_CONFIG = 24,
+    /* Our own, for snapshots. A state's size is the message's number, and its bytes follow. */
+    VHOST_USER_FREEZE = 120, /* the stops that follow are no reset */
+    VHOST_USER_GET_STATE,
+    VHOST_USER_SET_STATE,
     VHOST_USER_REQUESTS,
 };
 
@@ -35,6 +39,7 @@ enum vhost_user_request {
 #define VHOST_USER_PROTOCOL_F_CONFIG 9
 #define VHOST_USER_VRING_INDEX_MASK 0xff
 #define VHOST_USER_CONFIG_MAX 256
+#define VHOST_USER_STATE_MAX GIB /* the file server, with as many nodes as it allows */
 
 struct vhost_user_region {
     uint64_t guest_address, size, user_address, offset;

@@ -156,31 +156,60 @@ int bus_access(struct bus *bus, uint64_t address, void *data, uint32_t size, boo
     return result;
 }
 
-int bus_save(struct bus *bus, struct mmio_state states[BUS_DEVICES], struct error *err)
+static int freeze(struct bus *bus, struct error *err)
 {
     for (unsigned i = 0; i < BUS_DEVICES; i++) {
         struct mmio *mmio = bus->slots[i].mmio;
 
-        if (mmio_is_running(mmio) && mmio->ops->stop(mmio, err) < 0)
+        if (mmio_is_running(mmio) &&
+            ((i < VMM_DEVICES && frontend_freeze(&bus->remotes[i].frontend, err) < 0) ||
+             mmio->ops->stop(mmio, err) < 0))
             return -1;
-        states[i] = mmio->state;
+    }
+    bus->frozen = true;
+    return 0;
+}
+
+int bus_save(struct bus *bus, struct bus_state *state, struct buffer *own, struct error *err)
+{
+    if (!bus->frozen && freeze(bus, err) < 0)
+        return -1;
+    for (unsigned i = 0; i < BUS_DEVICES; i++)
+        state->registers[i] = bus->slots[i].mmio->state;
+    for (unsigned i = 0; i < VMM_DEVICES; i++) {
+        size_t before = own->length;
+
+        if (frontend_get_state(&bus->remotes[i].frontend, own, err) < 0)
+            return -1;
+        state->sizes[i] = own->length - before;
     }
     return 0;
 }
 
-int bus_restore(struct bus *bus, const struct mmio_state states[BUS_DEVICES], struct error *err)
+int bus_restore(struct bus *bus, const struct bus_state *state, const char *own, struct error *err)
 {
-    for (unsigned i = 0; i < BUS_DEVICES; i++) {
+    bus->frozen = true;
+    for (unsigned i = 0; i < BUS_DEVICES; i++)
+        bus->slots[i].mmio->state = state->registers[i];
+    for (unsigned i = 0; i < VMM_DEVICES; i++)
+        bus->remotes[i].introduced = state->registers[i].offered;
+    for (unsigned i = 0; i < VMM_DEVICES && own; own += state->sizes[i++])
+        if (frontend_set_state(&bus->remotes[i].frontend, own, state->sizes[i], err) < 0)
+            return -1;
+    return 0;
+}
+
+int bus_resume(struct bus *bus, struct error *err)
+{
+    for (unsigned i = 0; i < BUS_DEVICES && bus->frozen; i++) {
         struct mmio *mmio = bus->slots[i].mmio;
 
-        mmio->state = states[i];
-        if (i < VMM_DEVICES)
-            bus->remotes[i].introduced = mmio->state.offered;
         if (!mmio_is_running(mmio))
             continue;
         if (mmio->ops->start(mmio, err) < 0)
             return -1;
         eventfd_write(bus->slots[i].call_fd, 1); /* one may have been on its way at the save */
     }
+    bus->frozen = false;
     return 0;
 }

@@ -26,6 +26,7 @@ struct bus_remote {
 struct bus {
     struct bus_remote remotes[VMM_DEVICES];
     struct balloon balloon;
+    bool frozen;
     struct {
         pthread_mutex_t lock;
         struct mmio *mmio;
@@ -45,7 +46,17 @@ int bus_access(struct bus *bus, uint64_t address, void *data, uint32_t size, boo
 
 /* These are for while no vCPU runs. */
 
-/* Stops the devices, once they have finished what is in flight. */
-int bus_save(struct bus *bus, struct mmio_state states[BUS_DEVICES], struct error *err);
-/* Starts the devices, which are new or stopped, in those states. */
-int bus_restore(struct bus *bus, const struct mmio_state states[BUS_DEVICES], struct error *err);
+struct bus_state {
+    struct mmio_state registers[BUS_DEVICES];
+    uint64_t sizes[VMM_DEVICES]; /* of what each device has to say itself */
+};
+
+/*
+ * Stops the devices, once they have finished what is in flight: until bus_resume they change
+ * nothing. Appends their own states to `own`.
+ */
+int bus_save(struct bus *bus, struct bus_state *state, struct buffer *own, struct error *err);
+/* For devices that are new. `own` is NULL for a guest that has no stream and no share yet. */
+int bus_restore(struct bus *bus, const struct bus_state *state, const char *own, struct error *err);
+/* Follows either. */
+int bus_resume(struct bus *bus, struct error *err);

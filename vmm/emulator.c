@@ -44,10 +44,7 @@ static struct confine_grants grants;
 
 __attribute__((noreturn)) static void fail(enum vmm_event_kind kind, const struct error *err)
 {
-    struct vmm_event event = {.kind = kind};
-
-    snprintf(event.text, sizeof(event.text), "%.*s", (int)sizeof(event.text) - 1, err->text);
-    fd_send(VMM_FD_CONTROL, &event, sizeof(event), NULL, 0, 0);
+    vmm_send_event(kind, 0, err->text);
     exit(EXIT_FAILURE);
 }
 
@@ -150,9 +147,7 @@ int main(void)
         fail(VMM_FAILED, &err);
     if (kernel_file_read(VMM_FD_KERNEL, &kernel, &err) < 0)
         fail(VMM_BAD_KERNEL, &err);
-
-    struct vmm_event booted = {.kind = VMM_BOOTED};
-    if (fd_send(VMM_FD_CONTROL, &booted, sizeof(booted), NULL, 0, 0) < 0)
+    if (vmm_send_event(VMM_BOOTED, 0, "") < 0)
         return EXIT_FAILURE;
     execvpe(VMM_EMULATOR, arguments, (char *[]){NULL});
     error_format(&err, errno,

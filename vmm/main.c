@@ -3,7 +3,6 @@
  * device process, the kernel's file nor a snapshot: it is confined before it reads any of them.
  */
 #include <signal.h>
-#include <stdio.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
@@ -13,18 +12,11 @@
 
 static struct vm vm;
 static struct confine_grants no_files;
-
-static void send_event(const struct vmm_event *event)
-{
-    fd_send(VMM_FD_CONTROL, event, sizeof(*event), NULL, 0, 0);
-}
+static uint64_t built;
 
 static void report(enum vmm_event_kind kind, const char *text)
 {
-    struct vmm_event event = {.kind = kind};
-
-    snprintf(event.text, sizeof(event.text), "%.*s", (int)sizeof(event.text) - 1, text);
-    send_event(&event);
+    vmm_send_event(kind, built, text);
     if (kind >= VMM_RESET)
         _exit(kind == VMM_RESET ? EXIT_SUCCESS : EXIT_FAILURE);
 }
@@ -36,9 +28,9 @@ static enum vmm_event_kind fill(const struct vmm_setup *setup, struct error *err
 
         if (!refused)
             return VMM_RESTORED;
-        if (refused < 0 || setup->start == VMM_RESTORE)
+        if (refused < 0)
             return VMM_BAD_SNAPSHOT;
-        vm.paravirt.wants_ready = true;
+        vm.paravirt.wants_ready = setup->start == VMM_RESTORE_OR_PREPARE;
     }
     if (vm_load(&vm, VMM_FD_KERNEL, VMM_FD_INITRAMFS, setup->command_line, err) < 0)
         return VMM_BAD_KERNEL;
@@ -59,25 +51,23 @@ static void save(int file)
 static void serve(void)
 {
     struct fd_list files;
+    struct error err;
     uint32_t request;
 
     while (fd_receive(VMM_FD_CONTROL, &request, sizeof(request), &files, 0) > 0) {
-        if (request == VMM_SAVE && files.count) {
+        if (request == VMM_SAVE && files.count)
             save(files.fds[0]);
-        } else if (request == VMM_PAUSE) {
+        else if (request == VMM_PAUSE)
             vcpus_pause(&vm.vcpus);
-        } else if (request == VMM_RESUME) {
-            paravirt_resume(&vm.paravirt);
-            vcpus_resume(&vm.vcpus);
-        }
+        else if (request == VMM_RESUME && vm_resume(&vm, &err) < 0)
+            report(VMM_FAILED, err.text);
     }
 }
 
 int main(void)
 {
     struct vmm_setup setup;
-    struct vmm_event started = {0};
-    struct error err;
+    struct error err = {0};
 
     closefrom(VMM_FDS);
     signal(SIGPIPE, SIG_IGN);
@@ -94,15 +84,13 @@ int main(void)
     if (confine(CONFINE_VMM, &no_files, &err) < 0)
         report(VMM_FAILED, err.text);
 
-    started.built = clock_ns();
-    started.kind = fill(&setup, &err);
-    if (started.kind >= VMM_RESET)
-        report(started.kind, err.text);
+    built = clock_ns();
+
+    enum vmm_event_kind outcome = fill(&setup, &err);
     close(VMM_FD_KERNEL);
     close(VMM_FD_INITRAMFS);
     close(VMM_FD_SNAPSHOT);
-    started.entered = clock_ns();
-    send_event(&started);
+    report(outcome, err.text);
     if (vm_start(&vm, &err) < 0)
         report(VMM_FAILED, err.text);
     serve();

@@ -4,17 +4,18 @@
 
 #include "base/fd.h"
 #include "boot/layout.h"
+#include "virtio/vhost_user.h"
 #include "vmm/snapshot_ram.h"
 
 #define MAGIC "agentvm snapshot"
 #define FORMAT 1
 #define IRQCHIPS 3 /* two PICs and the I/O APIC */
 
-/* Follows the image of RAM. After it come a vcpu_state for each vCPU, then the extents. */
+/* Follows the image of RAM. After the vCPUs come the extents, then the devices' own states. */
 struct machine_state {
     struct kvm_irqchip irqchips[IRQCHIPS];
     struct kvm_clock_data clock;
-    struct mmio_state devices[BUS_DEVICES];
+    struct bus_state bus;
     struct serial_state serial;
     uint64_t tsc_khz;
     uint64_t at_ready_point;
@@ -26,7 +27,7 @@ struct trailer {
     char magic[16];
     char version[16];
     uint32_t format, cpus;
-    uint64_t memory, extent_count;
+    uint64_t memory, shape, extent_count;
     struct cpuid_identity cpu;
     uint64_t checksum; /* of all between the image and this trailer */
 };
@@ -41,8 +42,9 @@ static uint64_t checksum(const void *bytes, size_t size)
 {
     uint64_t sum = UINT64_C(0xcbf29ce484222325), word;
 
-    for (size_t at = 0; at + sizeof(word) <= size; at += sizeof(word)) {
-        memcpy(&word, (const char *)bytes + at, sizeof(word));
+    /* The last word may overlap the one before it. */
+    for (size_t at = 0; at < size; at += sizeof(word)) {
+        memcpy(&word, (const char *)bytes + MIN(at, size - sizeof(word)), sizeof(word));
         sum = (sum ^ word) * UINT64_C(0x100000001b3);
         sum ^= sum >> 32;
     }
@@ -55,6 +57,7 @@ static struct trailer trailer_of(const struct vm *vm)
                               .format = FORMAT,
                               .cpus = vm->vcpus.count,
                               .memory = vm->ram.size,
+                              .shape = vm->shape,
                               .cpu = vm->vcpus.identity};
 
     memcpy(trailer.magic, MAGIC, sizeof(trailer.magic));
@@ -77,8 +80,8 @@ static int read_kvm_state(struct vm *vm, struct machine_state *state, struct err
     return khz < 0 ? -1 : kvm_call(vm->fd, KVM_GET_CLOCK, &state->clock, err);
 }
 
-static int write_file(struct vm *vm, int fd, const struct machine_state *state, struct buffer *tail,
-                      struct error *err)
+static int write_file(struct vm *vm, int fd, const struct machine_state *state,
+                      const struct buffer *devices, struct buffer *tail, struct error *err)
 {
     struct trailer trailer = trailer_of(vm);
 
@@ -86,6 +89,8 @@ static int write_file(struct vm *vm, int fd, const struct machine_state *state, 
     if (snapshot_ram_save(&vm->paravirt, fd, tail, err) < 0)
         return -1;
     trailer.extent_count = (tail->length - state_size(vm)) / sizeof(struct snapshot_extent);
+    buffer_append(tail, buffer_bytes(devices), devices->length);
+    trailer.shape = state->at_ready_point ? 0 : vm->shape; /* that one serves any */
     trailer.checksum = checksum(buffer_bytes(tail), tail->length);
     buffer_append(tail, &trailer, sizeof(trailer));
     if (lseek(fd, (off_t)vm->ram.size, SEEK_SET) < 0 ||
@@ -97,16 +102,17 @@ static int write_file(struct vm *vm, int fd, const struct machine_state *state, 
 int snapshot_save(struct vm *vm, int fd, struct error *err)
 {
     AUTO_FREE struct machine_state *state = must_alloc(state_size(vm));
-    struct buffer tail = {0};
+    struct buffer devices = {0}, tail = {0};
+    int result = bus_save(&vm->bus, &state->bus, &devices, err);
 
-    if (bus_save(&vm->bus, state->devices, err) < 0)
-        return -1;
     state->serial = vm->serial.state;
     state->at_ready_point = vm->paravirt.at_ready_point;
-
-    bool saved = read_kvm_state(vm, state, err) == 0 && write_file(vm, fd, state, &tail, err) == 0;
+    if (result == 0 &&
+        (read_kvm_state(vm, state, err) < 0 || write_file(vm, fd, state, &devices, &tail, err) < 0))
+        result = 1;
+    buffer_free(&devices);
     buffer_free(&tail);
-    return bus_restore(&vm->bus, state->devices, err) < 0 ? -1 : !saved;
+    return result;
 }
 
 static int read_trailer(const struct vm *vm, int fd, struct trailer *found, size_t *tail_size,
@@ -118,17 +124,30 @@ static int read_trailer(const struct vm *vm, int fd, struct trailer *found, size
     if (at < 0 || pread(fd, found, sizeof(*found), at) != sizeof(*found) ||
         memcmp(found->magic, wanted.magic, sizeof(wanted.magic)) != 0)
         return error_set(err, "it is truncated, or not a snapshot");
-    if (found->format != FORMAT || memcmp(found->version, wanted.version, sizeof(wanted.version)))
+    if (found->format != FORMAT ||
+        memcmp(found->version, wanted.version, sizeof(wanted.version)) != 0)
         return error_set(err, "another version of agentvm-kvm saved it");
     if (memcmp(&found->cpu, &wanted.cpu, sizeof(wanted.cpu)) != 0)
         return error_set(err, "it was saved on another CPU, or one with other features");
     if (found->cpus != wanted.cpus || found->memory != wanted.memory)
         return error_set(err, "it was saved with another --cpus or --memory");
-    *tail_size = state_size(vm) + found->extent_count * sizeof(struct snapshot_extent);
+    if (found->shape && found->shape != wanted.shape)
+        return error_set(err, "it was saved with other shares or another kernel");
+
+    size_t least = state_size(vm) + found->extent_count * sizeof(struct snapshot_extent);
+    *tail_size = (uint64_t)at - wanted.memory;
     if (found->extent_count > wanted.memory / GUEST_PAGE ||
-        (uint64_t)at != wanted.memory + *tail_size)
+        *tail_size - least > VMM_DEVICES * VHOST_USER_STATE_MAX)
         return error_set(err, "it is damaged");
     return 0;
+}
+
+static bool sizes_add_up(const struct bus_state *bus, size_t total)
+{
+    for (unsigned i = 0; i < VMM_DEVICES; i++)
+        if (__builtin_sub_overflow(total, bus->sizes[i], &total))
+            return false;
+    return total == 0;
 }
 
 /* The clock goes on from where it stood, so no timeout in the guest passes for the gap. */
@@ -159,8 +178,10 @@ int snapshot_restore(struct vm *vm, int fd, struct error *err)
 
     AUTO_FREE struct machine_state *state = must_alloc(size);
     const struct snapshot_extent *extents = (void *)((char *)state + state_size(vm));
+    const char *devices = (const char *)(extents + trailer.extent_count);
     if (pread(fd, state, size, (off_t)vm->ram.size) != (ssize_t)size ||
         checksum(state, size) != trailer.checksum ||
+        !sizes_add_up(&state->bus, (size_t)((char *)state + size - devices)) ||
         !snapshot_ram_check(extents, trailer.extent_count, vm->ram.size)) {
         error_format(err, 0, "it is damaged");
         return 1;
@@ -171,5 +192,7 @@ int snapshot_restore(struct vm *vm, int fd, struct error *err)
         return -1;
     if (!state->at_ready_point)
         kvm_pulse(vm->fd, PARAVIRT_IRQ);
-    return bus_restore(&vm->bus, state->devices, err);
+    if (bus_restore(&vm->bus, &state->bus, state->at_ready_point ? NULL : devices, err) < 0)
+        return -1;
+    return bus_resume(&vm->bus, err);
 }

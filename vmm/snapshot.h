@@ -6,7 +6,8 @@
 
 #include "vmm/vm.h"
 
-/* The vCPUs are paused. Returns 1 if only the file failed, and the guest can go on. */
+/* The vCPUs are paused, and the devices are left so. Returns 1 if only the file failed, and the
+ * guest can go on. */
 int snapshot_save(struct vm *vm, int fd, struct error *err);
 
 /* The VM is new. Returns 1 if the file is refused, and the VM is still new. */

@@ -11,7 +11,7 @@
 #define RESET_COMMAND 0xfe
 
 #define PAGE_STRUCTURE_SHARE 64 /* Linux has 64 bytes for each page */
-#define EARLY_TABLES (4 * MIB) /* and a block of hash tables, and one of per-CPU data */
+#define EARLY_TABLES (4 * MIB)  /* and a block of hash tables, and one of per-CPU data */
 
 /* The order is that of speed: a change to KVM's buses may wait out an SRCU grace period. */
 int vm_create(struct vm *vm, int kvm, const struct vmm_setup *setup, struct error *err)
@@ -19,6 +19,7 @@ int vm_create(struct vm *vm, int kvm, const struct vmm_setup *setup, struct erro
     uint64_t identity_map = LAYOUT_IDENTITY_MAP;
 
     pthread_mutex_init(&vm->port_lock, NULL);
+    vm->shape = setup->shape;
     vm->serial.output = STDOUT_FILENO;
     vm->paravirt.ram = &vm->ram;
     vm->fd = kvm_call(kvm, KVM_CREATE_VM, 0, err);
@@ -148,4 +149,13 @@ int vm_start(struct vm *vm, struct error *err)
     vm->vcpus.exited = exited;
     vm->vcpus.failed = failed;
     return vcpus_start(&vm->vcpus, err);
+}
+
+int vm_resume(struct vm *vm, struct error *err)
+{
+    if (bus_resume(&vm->bus, err) < 0)
+        return -1;
+    paravirt_resume(&vm->paravirt);
+    vcpus_resume(&vm->vcpus);
+    return 0;
 }

@@ -13,6 +13,7 @@ struct vm {
     void (*report)(enum vmm_event_kind kind, const char *text);
 
     int fd;
+    uint64_t shape;
     struct ram ram;
     struct vcpus vcpus;
     struct vcpu_msr_list msr_list;
@@ -29,3 +30,5 @@ int vm_create(struct vm *vm, int kvm, const struct vmm_setup *setup, struct erro
 int vm_load(struct vm *vm, int kernel, int initramfs, const char *command_line, struct error *err);
 
 int vm_start(struct vm *vm, struct error *err);
+/* After a pause or a save. */
+int vm_resume(struct vm *vm, struct error *err);

@@ -101,4 +101,6 @@ const struct device_ops fs_ops = {
     .kick = kick,
     .stop = stop,
     .turn = turn,
+    .save = fs_save,
+    .load = fs_load,
 };

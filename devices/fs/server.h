@@ -8,6 +8,7 @@
  *     resolve.c   descriptors for nodes          listing.c  directories
  *     policy.c    questions for the guard        watch.c    changes on the host
  *     channel.c   questions for the supervisor    override.c modes in root's way
+ *     state.c     snapshots
  *
  * Results are negative errnos, as FUSE has them.
  */
@@ -21,10 +22,11 @@
 #include "proto/fs.h"
 
 #define FS_TRANSFER_MAX (1 * MIB)
-#define FS_TEXT_MAX (XATTR_NAME_MAX + 1 + XATTR_SIZE_MAX) /* the most after a request's arguments  \
-                                                           */
-#define FS_CACHE_SLOTS 1024                               /* directories kept open, at the most */
-#define FS_STREAMS 8                                      /* listings that go on without a seek */
+#define FS_TEXT_MAX                                                                                \
+    (XATTR_NAME_MAX + 1 + XATTR_SIZE_MAX) /* the most after a request's arguments                  \
+                                           */
+#define FS_CACHE_SLOTS 1024               /* directories kept open, at the most */
+#define FS_STREAMS 8                      /* listings that go on without a seek */
 
 #define FS_WATCHED_LIFE_S 3600          /* of what the guest caches, if it will hear of changes */
 #define FS_UNWATCHED_LIFE_NS 900000000U /* otherwise */
@@ -232,6 +234,10 @@ void watch_touch(struct fs_request *request, const struct node *directory, const
 void watch_deliver(struct fs *fs);
 void watch_end_wait(struct fs *fs, int result);
 void watch_restart(struct fs *fs, bool enabled);
+
+/* state.c */
+void fs_save(struct device *device, struct buffer *state);
+int fs_load(struct device *device, struct buffer *state, struct error *err);
 
 /* channel.c */
 int channel_receive_setup(struct fs *fs, struct confine_grants *grants, struct error *err);

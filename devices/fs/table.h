@@ -18,6 +18,8 @@ struct id_table {
 uint64_t id_table_add(struct id_table *table, void *item);
 void *id_table_find(const struct id_table *table, uint64_t id);
 void id_table_remove(struct id_table *table, uint64_t id);
+/* Rebuilds a table, slot by slot: adds the next one, which is vacant if `item` is NULL. */
+uint64_t id_table_append(struct id_table *table, void *item, uint32_t generation);
 
 /* Embed it, and find the rest with container_of. Keys may repeat. */
 struct hash_link {

@@ -36,6 +36,7 @@ struct vsock {
     int channel;
     struct loop_watch orders;
     uint32_t last_id;
+    bool owes_reset; /* the guest is restored, and still believes in its old streams */
     unsigned stream_count;
     LIST_HEAD(bucket, stream) buckets[BUCKETS];
     TAILQ_HEAD(, stream) line;
@@ -250,13 +251,37 @@ static void send_data(struct vsock *vsock, struct virtq *queue, struct stream *s
     virtq_unpop(queue, taken - used);
 }
 
+/* 5.10.6.7. It goes before any packet, or it could end a stream that is new. */
+static void send_reset_event(struct vsock *vsock)
+{
+    struct virtq *queue = device_queue(&vsock->device, EVENTS);
+    struct virtq_request *chain = &vsock->packets[0].chain;
+    const struct virtio_vsock_event event = {VIRTIO_VSOCK_EVENT_TRANSPORT_RESET};
+
+    if (!virtq_pop(queue, chain))
+        return;
+    virtq_push(queue, chain->head,
+               cursor_write(&chain->writable, &event, sizeof(event)) ? sizeof(event) : 0);
+    vsock->owes_reset = false;
+}
+
+static int vsock_load(struct device *device, struct buffer *state, struct error *err)
+{
+    (void)state, (void)err;
+    container_of(device, struct vsock, device)->owes_reset = true;
+    return 0;
+}
+
 static uint64_t vsock_turn(struct device *device)
 {
     struct vsock *vsock = container_of(device, struct vsock, device);
     struct virtq *queue = device_queue(device, TO_GUEST);
     struct stream *stream;
 
-    while ((stream = TAILQ_FIRST(&vsock->line)) && take_packet(queue, &vsock->packets[0])) {
+    if (vsock->owes_reset)
+        send_reset_event(vsock);
+    while (!vsock->owes_reset && (stream = TAILQ_FIRST(&vsock->line)) &&
+           take_packet(queue, &vsock->packets[0])) {
         if (stream->owed)
             give_packet(queue, &vsock->packets[0], stream_control_header(stream));
         else
@@ -271,7 +296,7 @@ static void vsock_stop(struct device *device, unsigned index)
     struct vsock *vsock = container_of(device, struct vsock, device);
 
     (void)index;
-    for (unsigned i = 0; i < BUCKETS; i++) {
+    for (unsigned i = 0; i < BUCKETS && !device->backend.frozen; i++) {
         for (struct stream *stream = LIST_FIRST(&vsock->buckets[i]), *next; stream; stream = next) {
             next = LIST_NEXT(stream, in_bucket);
             destroy(stream);
@@ -309,4 +334,5 @@ const struct device_ops vsock_ops = {
     .kick = vsock_kick,
     .stop = vsock_stop,
     .turn = vsock_turn,
+    .load = vsock_load,
 };

@@ -32,7 +32,7 @@ static void queue_stopped(struct backend *from, unsigned queue)
 
 static int setup(void **state)
 {
-    static const struct backend_ops ops = {queue_started, queue_stopped};
+    static const struct backend_ops ops = {.start = queue_started, .stop = queue_stopped};
     int pair[2];
 
     (void)state;
