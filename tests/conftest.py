@@ -19,6 +19,7 @@ def suite_of(path):
 
 def pytest_addoption(parser):
     parser.addoption("--suite", choices=host.SUITES, help="run only this suite's tests")
+    parser.addoption("--emulate", action="store_true", help="let every suite emulate")
 
 
 def pytest_ignore_collect(collection_path, config):
@@ -40,11 +41,18 @@ def pytest_runtest_makereport():
         report.longrepr = f"tests are never skipped: {report.longrepr}"
 
 
+@pytest.fixture(scope="session")
+def start_snapshots(tmp_path_factory):
+    return tmp_path_factory.mktemp("snapshots")
+
+
 @contextlib.contextmanager
 def fresh_agentvm(request):
     # pytest's own directories have names too long to hold a Unix socket.
     with tempfile.TemporaryDirectory() as directory:
-        product = Agentvm(Path(directory), may_emulate=suite_of(request.path) == "native")
+        may_emulate = suite_of(request.path) == "native" or request.config.getoption("emulate")
+        product = Agentvm(Path(directory), may_emulate)
+        product.share_snapshots(request.getfixturevalue("start_snapshots"))
         yield product
         product.close()
 

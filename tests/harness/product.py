@@ -43,6 +43,11 @@ class Agentvm:
         self._earlier = product_processes()
         self._cleanup = contextlib.ExitStack()
 
+    def share_snapshots(self, directory: Path) -> None:
+        """Spares each test a cold boot. A test of the cache itself removes the link."""
+        (self.home / "cache").mkdir()
+        (self.home / "cache/starts").symlink_to(directory)
+
     def popen(
         self, *args: Argument, env: Environment = None, **options: Any
     ) -> subprocess.Popen[bytes]:
