@@ -15,12 +15,17 @@
 #define CONFIG_SIZE_MAX (1 * MIB)
 
 struct parser {
-    struct config *config;
-    const char *directory, *project;
+    config_taker *take;
+    void *context;
     char *unread;
     char *value; /* of the line that inih has been given */
     int line, failed_line;
     struct error *err;
+};
+
+struct reading {
+    struct config *config;
+    const char *directory, *project;
 };
 
 /*
@@ -46,12 +51,8 @@ static char *next_line(char *head, int size, void *context)
 
 static const struct option_row *row_for(const char *key, struct error *err)
 {
-    AUTO_FREE char *name = must_format("%s", key + strspn(key, "-"));
+    const struct option_row *row = options_find(key);
 
-    for (char *at = name; *at; at++)
-        *at = (char)(*at == '_' ? '-' : tolower((unsigned char)*at));
-
-    const struct option_row *row = options_find(name);
     if (row && row->traits & (OPTION_SANDBOX | OPTION_IN_FILES))
         return row;
     error_set(err, row ? "%s cannot be set in a file" : "unknown key '%s'", key);
@@ -106,20 +107,18 @@ static int note_reach(json_t *reach, const struct option_input *input, struct er
     return value ? 0 : -1;
 }
 
-static int apply(struct parser *parser, const char *section, const char *key, struct error *err)
+static int apply(void *context, const char *key, char *value, struct error *err)
 {
-    struct config *config = parser->config;
-
-    if (*section && strcasecmp(section, "agentvm") != 0 && strcasecmp(section, "agentvm-kvm") != 0)
-        return error_set(err, "unknown section [%s]: keys need none", section);
-
+    const struct reading *reading = context;
+    struct config *config = reading->config;
     const struct option_row *row = row_for(key, err);
+
     if (!row)
         return -1;
 
-    struct option_input input = {row, text_unquote(parser->value),
-                                 strcmp(row->name, "workspace") == 0 ? parser->project
-                                                                     : parser->directory};
+    struct option_input input = {row, text_unquote(value),
+                                 strcmp(row->name, "workspace") == 0 ? reading->project
+                                                                     : reading->directory};
     if (note_reach(config->reach, &input, err) < 0 ||
         options_set(config->options, row, input.text, input.base, err) < 0)
         return error_wrap(err, "%s", row->name);
@@ -131,11 +130,31 @@ static int apply(struct parser *parser, const char *section, const char *key, st
 static int take_entry(void *context, const char *section, const char *key, const char *empty)
 {
     struct parser *parser = context;
+    AUTO_FREE char *name = must_format("%s", key + strspn(key, "-"));
+    int result;
 
     (void)empty;
-    if (apply(parser, section, key, parser->err) < 0)
+    for (char *at = name; *at; at++)
+        *at = (char)(*at == '_' ? '-' : tolower((unsigned char)*at));
+    if (*section && strcasecmp(section, "agentvm") != 0 && strcasecmp(section, "agentvm-kvm") != 0)
+        result = error_set(parser->err, "unknown section [%s]: keys need none", section);
+    else
+        result = parser->take(parser->context, name, parser->value, parser->err);
+    if (result < 0)
         parser->failed_line = parser->line;
     return !parser->failed_line;
+}
+
+int config_parse(const char *text, const char *path, config_taker *take, void *context,
+                 struct error *err)
+{
+    AUTO_FREE char *copy = must_format("%s", text);
+    struct parser parser = {take, context, copy, .err = err};
+    int line = ini_parse_stream(next_line, &parser, take_entry, &parser);
+
+    if (line && line != parser.failed_line)
+        error_set(err, "expected `key = value`");
+    return line ? error_wrap(err, "%s, line %d", path, line) : 0;
 }
 
 int config_read(struct config *config, const char *directory, const char *project,
@@ -148,13 +167,8 @@ int config_read(struct config *config, const char *directory, const char *projec
         return err->code == ENOENT || err->code == EACCES ? 0 : -1;
     if (!(config->text = file_read_text(AT_FDCWD, config->path, CONFIG_SIZE_MAX, err)))
         return -1;
-
-    AUTO_FREE char *copy = must_format("%s", config->text);
-    struct parser parser = {config, directory, project, copy, .err = err};
-    int line = ini_parse_stream(next_line, &parser, take_entry, &parser);
-    if (line && line != parser.failed_line)
-        error_set(err, "expected `key = value`");
-    return line ? error_wrap(err, "%s, line %d", config->path, line) : 0;
+    return config_parse(config->text, config->path, apply,
+                        &(struct reading){config, directory, project}, err);
 }
 
 void config_free(struct config *config)

@@ -14,6 +14,12 @@ struct config {
     const char *risky; /* the first key that is not harmless, or NULL */
 };
 
+/* `key` is in lower case, with hyphens. `value` is all that follows the separator. */
+typedef int config_taker(void *context, const char *key, char *value, struct error *err);
+/* Hands over each `key = value` of any text in this format. `path` is for errors. */
+int config_parse(const char *text, const char *path, config_taker *take, void *context,
+                 struct error *err);
+
 /* The file in `directory`. In a user-wide file, a relative workspace is taken from `project`. */
 int config_read(struct config *config, const char *directory, const char *project,
                 struct error *err);

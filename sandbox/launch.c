@@ -24,7 +24,8 @@ static void abandon_import(int signal)
 /* An import can take minutes, and the loop does not turn: so the client's going raises a signal. */
 static int open_image(struct sandbox *sandbox, bool quiet, struct error *err)
 {
-    const char *digest = json_get_text(sandbox->record, "image-digest");
+    const char *digest =
+        json_get_text(sandbox->record, "image-digest") ?: json_get_text(sandbox->record, "root");
 
     signal(SIGIO, abandon_import);
     fcntl(MESSAGE_OWNER_FD, F_SETOWN, getpid());

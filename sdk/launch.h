@@ -20,6 +20,7 @@ struct launch {
     json_t *configured;  /* from config files, which they must be read from each time; or NULL */
     json_t *command;     /* of LAUNCH_CREATE: an exec request for each start to run; or NULL */
     const char *project; /* the directory whose config file applies, to be remembered; or NULL */
+    const char *root;    /* an image made from --image, for a new sandbox to stand on; or NULL */
     bool quiet;          /* otherwise an import shows its progress on standard error */
     /* Optional. Gets each message with a "notice", or with "output" of a start-up command. */
     void (*progress)(const json_t *message);

@@ -55,6 +55,8 @@ json_t *settings_apply(const json_t *stored, const struct launch *launch, const 
                             : json_pack("{si ss sb sI sO*}", "format", RECORD_FORMAT, "name", name,
                                         "kept", launch->mode != LAUNCH_THROWAWAY, "created",
                                         (json_int_t)time(NULL), "command", launch->command);
+    if (!stored && launch->root)
+        json_object_set_new(record, "root", json_string(launch->root));
     json_object_set(record, "options", options);
     json_object_set_new(record, "implied", options_subtract(implied, flags));
     json_object_set_new(record, "project", json_string(launch->project));
