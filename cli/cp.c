@@ -8,36 +8,8 @@
 
 #include "base/fd.h"
 #include "cli/commands.h"
+#include "cli/wake.h"
 #include "sdk/files.h"
-#include "sdk/launch.h"
-#include "sdk/sandboxes.h"
-
-/* Returns whether it had to be started, or -1. */
-static int wake(const char *name, struct error *err)
-{
-    AUTO_DISCONNECT struct connection connection = CONNECTION_CLOSED;
-    struct launch launch = {.mode = LAUNCH_START, .name = name, .quiet = true};
-    struct sandbox_handle handle;
-
-    if (connection_open(&connection, name, err) == 0)
-        return false;
-    if (err->code != ESRCH || launch_sandbox(&launch, &handle, err) < 0)
-        return -1;
-    launch_release(&handle);
-    return true;
-}
-
-/* Stops it again, unless someone else has begun to use it. Passes `result` on, with its error. */
-static int let_rest(const char *name, bool was_woken, int result, struct error *err)
-{
-    struct error second;
-    json_auto_t *status =
-        was_woken ? connection_call(name, json_pack("{ss}", "request", "status"), &second) : NULL;
-
-    if (!status || json_get_number(status, "commands"))
-        return result;
-    return sandboxes_stop(name, result < 0 ? &second : err) < 0 ? -1 : result;
-}
 
 /* The colon of NAME:PATH. One after a slash belongs to a host's path, as in ./a:b. */
 static const char *colon_of(const char *operand)

@@ -4,6 +4,8 @@
 
 #include "cli/commands.h"
 #include "cli/report.h"
+#include "cli/review/review.h"
+#include "proto/record.h"
 #include "sdk/connection.h"
 #include "sdk/sandboxes.h"
 
@@ -23,9 +25,16 @@ int cli_stop(const struct invocation *invocation, struct error *err)
     return end(invocation, sandboxes_stop, err);
 }
 
+static int destroy_unless_work_is_lost(const char *name, struct error *err)
+{
+    return review_check_applied(name, err) < 0 ? -1 : sandboxes_destroy(name, err);
+}
+
 int cli_destroy(const struct invocation *invocation, struct error *err)
 {
-    return end(invocation, sandboxes_destroy, err);
+    bool forced = json_get_flag(invocation->options, "force");
+
+    return end(invocation, forced ? sandboxes_destroy : destroy_unless_work_is_lost, err);
 }
 
 static int ask(const struct invocation *invocation, const char *request, struct error *err)
@@ -60,7 +69,7 @@ int cli_prune(const struct invocation *invocation, struct error *err)
     if (!destroys && json_object_get(invocation->options, "label"))
         return error_set(err, "--label chooses among stopped sandboxes: add --stopped");
     json_array_foreach (chosen, i, item) {
-        if (!destroys || strcmp(json_get_text(item, "state"), "stopped") != 0)
+        if (!destroys || !json_text_is(item, "state", "stopped") || record_is_review(item))
             continue;
         if (sandboxes_destroy(json_get_text(item, "name"), err) < 0)
             return -1;

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/config.h"
+#include "cli/review/review.h"
 #include "cli/session.h"
 #include "sdk/sandboxes.h"
 
@@ -69,8 +70,9 @@ int plan_make(struct plan *plan, const struct invocation *invocation, struct err
     plan->effective = options_layer(launch->configured, flags);
 
     bool persists = json_get_flag(plan->effective, "persist");
+    bool reviews = json_text_is(plan->effective, "workspace-mode", "review");
     if (!json_get_text(plan->effective, "workspace") &&
-        (persists || (invocation->is_bare && is_in_git_repository()))) {
+        (persists || (reviews && !plan->name) || (invocation->is_bare && is_in_git_repository()))) {
         if (options_set(flags, options_find("workspace"), ".", plan->project, err) < 0)
             return -1;
         json_object_set(plan->effective, "workspace", json_object_get(flags, "workspace"));
@@ -79,6 +81,8 @@ int plan_make(struct plan *plan, const struct invocation *invocation, struct err
         plan->name = json_to_bytes(json_object_get(plan->effective, "name"));
     if (!plan->name && persists)
         plan->name = launch_name_for(json_get_text(plan->effective, "workspace"));
+    if (!plan->name && reviews)
+        plan->name = review_name_for(json_get_text(plan->effective, "workspace"));
     launch->name = plan->name;
     launch->mode = plan->name ? LAUNCH_RUN : LAUNCH_THROWAWAY;
     launch->quiet = json_get_flag(plan->effective, "quiet");

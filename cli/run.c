@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/plan.h"
 #include "cli/report.h"
+#include "cli/review/review.h"
 #include "cli/session.h"
 #include "sdk/sandboxes.h"
 
@@ -20,6 +21,9 @@ int cli_run_timed(const struct invocation *invocation, json_t **phases, struct e
 
     int status = session_run(handle.name, plan.name, plan_request(&plan, invocation->rest), err);
     launch_release(&handle);
+    if (status >= 0 && plan.name && !session_was_detached() &&
+        review_finish_run(plan.name, err) < 0)
+        return -1;
     return status;
 }
 

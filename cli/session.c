@@ -33,7 +33,7 @@ struct output {
 
 static struct {
     struct command command;
-    bool has_terminal, is_raw, can_detach;
+    bool has_terminal, is_raw, can_detach, was_detached;
     struct output outputs[2];
 } session;
 
@@ -255,13 +255,19 @@ static int finish_output(struct error *err)
 
 static int report(const json_t *outcome, const char *sandbox)
 {
+    session.was_detached = json_get_flag(outcome, "detached");
     if (json_get_text(outcome, "error"))
         log_line("%s", json_get_text(outcome, "error"));
     else if (json_get_flag(outcome, "timed-out"))
         log_line("the command ran out of time");
-    else if (json_get_flag(outcome, "detached") && session.is_raw)
+    else if (session.was_detached && session.is_raw)
         log_line("detached: `agentvm-kvm attach %s` returns", sandbox);
     return (int)json_get_number(outcome, "status");
+}
+
+bool session_was_detached(void)
+{
+    return session.was_detached;
 }
 
 int session_run(const char *sandbox, bool is_kept, json_t *request, struct error *err)

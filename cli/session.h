@@ -10,3 +10,5 @@ json_t *session_attach_request(void);
 
 /* Takes the reference to `request`. Returns the exit status, or -1. Once in a process's life. */
 int session_run(const char *sandbox, bool is_kept, json_t *request, struct error *err);
+/* Whether that left the command running. */
+bool session_was_detached(void);

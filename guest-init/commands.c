@@ -379,3 +379,12 @@ void commands_detach_all(void)
     LIST_FOREACH (command, &commands, entry)
         release(command, true);
 }
+
+void commands_hang_up(void)
+{
+    const struct command *command;
+
+    LIST_FOREACH (command, &commands, entry)
+        if (command->is_terminal && !command->has_ended)
+            process_signal(&command->process, SIGHUP);
+}

@@ -11,3 +11,5 @@ void commands_receive(struct link *link, const struct link_frame *frame);
 void commands_reaped(pid_t pid, int wait_status);
 /* The link is lost: every command goes on without its handle. */
 void commands_detach_all(void);
+/* Sends SIGHUP to each command that has a terminal. */
+void commands_hang_up(void);

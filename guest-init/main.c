@@ -48,7 +48,7 @@ static void advance_shutdown(struct event_timer *timer)
 {
     if (phase == RUNNING) {
         kill(-1, SIGTERM);
-        kill(-1, SIGHUP); /* interactive shells ignore the other */
+        commands_hang_up(); /* interactive shells ignore that */
         kill(-1, SIGCONT);
         events_start_timer(timer, TERM_GRACE_MS);
         phase = TERMINATING;

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "guest-init/review.h"
 #include "guest-init/root.h"
 #include "guest-init/user.h"
 #include "proto/json.h"
@@ -31,6 +32,21 @@ static int set_owner(const char *name, struct error *err)
     return 0;
 }
 
+static int mount_share(const json_t *share, const char *source, struct error *err)
+{
+    const char *target = json_get_text(share, "guest");
+
+    if (json_get_flag(share, "review"))
+        return review_mount(source, target, err);
+    if (root_bind(AT_FDCWD, source, target, err) < 0)
+        return -1;
+    /* The server refuses writes in any case. This lets programs see that beforehand. */
+    if (json_get_flag(share, "read-only") &&
+        mount(NULL, target, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NODEV, NULL) < 0)
+        return error_errno(err, "cannot make %s read-only", target);
+    return 0;
+}
+
 int shares_mount(const json_t *configuration, struct error *err)
 {
     json_t *shares = json_object_get(configuration, "shares");
@@ -51,15 +67,10 @@ int shares_mount(const json_t *configuration, struct error *err)
     qsort_r(order, count, sizeof(*order), compare_depth, shares);
     for (size_t i = 0; i < count; i++) {
         const json_t *share = json_array_get(shares, order[i]);
-        const char *target = json_get_text(share, "guest");
         AUTO_FREE char *source = must_format(STAGE "/%zu", order[i]);
 
-        if (root_bind(AT_FDCWD, source, target, err) < 0)
+        if (mount_share(share, source, err) < 0)
             return -1;
-        /* The server refuses writes in any case. This lets programs see that beforehand. */
-        if (json_get_flag(share, "read-only") &&
-            mount(NULL, target, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NODEV, NULL) < 0)
-            return error_errno(err, "cannot make %s read-only", target);
     }
     return 0;
 }

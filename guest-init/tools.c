@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
+#include "guest-init/review.h"
 #include "guest-init/tar_tools.h"
 
 static int tool_sync(int argc, char **argv)
@@ -17,10 +18,8 @@ static const struct {
     const char *name;
     tool_main *run;
 } tools[] = {
-    {"sync", tool_sync},
-    {"pack", tool_pack},
-    {"unpack", tool_unpack},
-    {"export", tool_export},
+    {"sync", tool_sync},     {"changes", tool_changes}, {"pack", tool_pack},
+    {"unpack", tool_unpack}, {"export", tool_export},
 };
 
 tool_main *tools_find(const char *name)

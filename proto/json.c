@@ -5,6 +5,13 @@
 #include "base/buffer.h"
 #include "base/text.h"
 
+bool json_text_is(const json_t *object, const char *key, const char *text)
+{
+    const char *value = json_get_text(object, key);
+
+    return value && strcmp(value, text) == 0;
+}
+
 void json_append_at(json_t *object, const char *key, json_t *item)
 {
     if (!json_object_get(object, key))

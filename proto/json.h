@@ -23,6 +23,8 @@ static inline bool json_get_flag(const json_t *object, const char *key)
     return json_is_true(value);
 }
 
+bool json_text_is(const json_t *object, const char *key, const char *text);
+
 /* Appends to the array at `key`, making it if need be. Takes the reference. */
 void json_append_at(json_t *object, const char *key, json_t *item);
 /* The position of an equal item, or -1. */

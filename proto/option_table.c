@@ -15,8 +15,8 @@
 const struct option_row option_rows[] = {
     {"workspace", 0, "DIR", SANDBOX, parse_host_directory,
      "share DIR as /workspace, and work there"},
-    {"workspace-mode", 0, "live|ro", SANDBOX, parse_choice,
-     "whether the guest can change the workspace", "live"},
+    {"workspace-mode", 0, "live|ro|review", SANDBOX, parse_choice,
+     "the guest changes it, cannot, or leaves changes for diff and apply", "live"},
     {"mount", 0, "HOST:GUEST[:ro|rw]", SANDBOX | REPEATS, parse_mount,
      "share another directory, or one file"},
 
@@ -87,6 +87,7 @@ const struct option_row option_rows[] = {
     {"quiet", 'q', NULL, IN_FILES, parse_switch, "print no progress and no notices"},
     {"json", 0, NULL, 0, parse_switch, "print JSON"},
     {"force", 'f', NULL, 0, parse_switch, "go on even though work would be lost"},
+    {"stat", 0, NULL, 0, parse_switch, "list the files, with counts of lines"},
     {"follow", 0, NULL, 0, parse_switch, "keep printing until the sandbox stops"},
     {"stopped", 0, NULL, 0, parse_switch, "destroy stopped sandboxes too"},
     {"all", 0, NULL, 0, parse_switch, "remove unused images that have a name too"},

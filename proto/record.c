@@ -90,6 +90,11 @@ json_t *record_read(int dir, const char *name, struct error *err)
     return NULL;
 }
 
+bool record_is_review(const json_t *record)
+{
+    return json_text_is(json_object_get(record, "options"), "workspace-mode", "review");
+}
+
 int record_write(int dir, const json_t *record, struct error *err)
 {
     AUTO_FREE char *text = json_dumps(record, JSON_INDENT(2));

@@ -30,6 +30,8 @@ int record_remove_dir(const char *name, struct error *err);
 
 /* Fails with the code ENOENT in a directory whose sandbox was never completely made. */
 json_t *record_read(int dir, const char *name, struct error *err);
+/* Whether the workspace is in review mode, so that the disk may hold work for it. */
+bool record_is_review(const json_t *record);
 /* Atomic, and for a kept sandbox durable. */
 int record_write(int dir, const json_t *record, struct error *err);
 

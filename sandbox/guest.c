@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "proto/record.h"
 #include "proto/vsock.h"
 #include "sandbox/command_plan.h"
 #include "sandbox/commands.h"
@@ -31,17 +32,9 @@ struct link *guest_link(void)
     return &guest.link;
 }
 
-static uint64_t wall_clock(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_REALTIME, &now);
-    return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
-}
-
 void guest_set_clock(void)
 {
-    uint64_t now = wall_clock();
+    uint64_t now = clock_wall_ns();
 
     link_send(&guest.link, (struct link_header){.kind = LINK_CLOCK, .length = sizeof(now)}, &now);
 }
@@ -56,15 +49,17 @@ static void follow_host_clock(struct event_watch *watch, unsigned events)
         guest_set_clock();
 }
 
-static json_t *describe_shares(const struct shares *shares)
+static json_t *describe_shares(const struct sandbox *sandbox)
 {
+    const struct shares *shares = sandbox->shares;
     json_t *list = json_array();
 
     for (unsigned i = 0; i < shares_count(shares); i++) {
         const struct share *share = shares_get(shares, i);
 
-        json_array_append_new(
-            list, json_pack("{sssb}", "guest", share->guest, "read-only", share->read_only));
+        json_array_append_new(list, json_pack("{sssbsb}", "guest", share->guest, "read-only",
+                                              share->read_only, "review",
+                                              i == 0 && record_is_review(sandbox->record)));
     }
     return list;
 }
@@ -78,9 +73,9 @@ static void send_configuration(const struct sandbox *sandbox)
 
     json_auto_t *configuration =
         json_pack("{ss sb sI s[IIII] ss* so so*}", "name", sandbox->name, "kept", sandbox->kept,
-                  "clock", (json_int_t)wall_clock(), "seed", seed[0], seed[1], seed[2], seed[3],
-                  "user", command_plan_user(sandbox), "shares", describe_shares(sandbox->shares),
-                  "network", network_configuration(sandbox->network));
+                  "clock", (json_int_t)clock_wall_ns(), "seed", seed[0], seed[1], seed[2], seed[3],
+                  "user", command_plan_user(sandbox), "shares", describe_shares(sandbox), "network",
+                  network_configuration(sandbox->network));
     AUTO_FREE char *text = json_dumps(configuration, JSON_COMPACT);
     link_send(&guest.link, (struct link_header){.kind = LINK_CONFIGURE, .length = strlen(text)},
               text);

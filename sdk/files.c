@@ -16,6 +16,8 @@ struct transfer {
     int (*move)(const struct transfer *transfer, const int streams[3], struct error *err);
     const char *path, *name;
     int output;
+    files_reader *reader;
+    void *context;
 };
 
 static int send_tree(const struct transfer *transfer, const int streams[3], struct error *err)
@@ -37,6 +39,11 @@ static int receive_archive(const struct transfer *transfer, const int streams[3]
         if (fd_write_all(transfer->output, buffer, (size_t)got) < 0)
             return error_set(err, "cannot write the archive: %s", strerror(errno));
     return got < 0 ? error_errno(err, "cannot read from the sandbox") : 0;
+}
+
+static int call_reader(const struct transfer *transfer, const int streams[3], struct error *err)
+{
+    return transfer->reader(transfer->context, streams[STDOUT_FILENO], err);
 }
 
 /* A reader that goes away must not end the program that has this library in it. */
@@ -89,6 +96,13 @@ static int run(const char *sandbox, const char *const *argv, const struct transf
         result = -1;
     command_close(&command);
     return result;
+}
+
+int files_read_tool(const char *sandbox, const char *const *argv, files_reader *reader,
+                    void *context, struct error *err)
+{
+    return run(sandbox, argv,
+               &(struct transfer){.move = call_reader, .reader = reader, .context = context}, err);
 }
 
 int files_put(const char *sandbox, const char *host_path, const char *guest_path, struct error *err)

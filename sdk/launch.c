@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/hash.h"
 #include "base/paths.h"
 #include "base/spawn.h"
 #include "sdk/settings.h"
@@ -22,12 +23,10 @@ enum {
 
 char *launch_name_for(const char *workspace)
 {
-    uint64_t hash = UINT64_C(0xcbf29ce484222325); /* FNV-1a */
+    uint64_t hash = hash_bytes(HASH_START, workspace, strlen(workspace));
     char stem[33] = "";
     size_t length = 0;
 
-    for (const char *at = workspace; *at; at++)
-        hash = (hash ^ (unsigned char)*at) * UINT64_C(0x100000001b3);
     for (const char *at = basename(workspace); *at && length < sizeof(stem) - 1; at++)
         if (isascii(*at) && (isalnum(*at) || (length && strchr("-_", *at))))
             stem[length++] = *at;

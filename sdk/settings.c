@@ -2,6 +2,7 @@
 
 #include <time.h>
 
+#include "base/clock.h"
 #include "proto/options.h"
 
 /* The flags that are in force: this run's over earlier ones'. A list of them is replaced whole. */
@@ -33,6 +34,25 @@ static int check_fixed(const json_t *stored, const json_t *options, const char *
     return 0;
 }
 
+/* The changes on its disk are to one directory, and must not drop out of sight. */
+static int check_review(const json_t *stored, const json_t *record, const char *name,
+                        struct error *err)
+{
+    const json_t *workspace = json_object_get(json_object_get(record, "options"), "workspace");
+
+    if (record_is_review(record) && (!workspace || !json_get_flag(record, "kept")))
+        return error_set(err, "review mode needs a workspace, and a sandbox that is kept");
+    if (!stored || (!record_is_review(stored) && !record_is_review(record)))
+        return 0;
+    if (record_is_review(stored) != record_is_review(record) ||
+        !json_equal(workspace, json_object_get(json_object_get(stored, "options"), "workspace")))
+        return error_set(err,
+                         "the sandbox %s cannot enter or leave review mode, or review another "
+                         "directory: use another --name",
+                         name);
+    return 0;
+}
+
 json_t *settings_apply(const json_t *stored, const struct launch *launch, const char *name,
                        struct error *err)
 {
@@ -60,6 +80,12 @@ json_t *settings_apply(const json_t *stored, const struct launch *launch, const 
     json_object_set(record, "options", options);
     json_object_set_new(record, "implied", options_subtract(implied, flags));
     json_object_set_new(record, "project", json_string(launch->project));
+    if (!stored)
+        json_object_set_new(record, "created-ns", json_integer((json_int_t)clock_wall_ns()));
+    if (check_review(stored, record, name, err) < 0) {
+        json_decref(record);
+        return NULL;
+    }
     return record;
 }
 

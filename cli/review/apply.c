@@ -1,0 +1,241 @@
+/*
+ * Each file is written beside its place, synced, and renamed in. The sandbox keeps all that it
+ * has, so an apply that is cut off is finished by the next. Steps return a negative errno.
+ */
+#include "cli/review/apply.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/file.h"
+#include "guard/spec.h"
+
+#define DRAFT ".agentvm-apply"
+
+/* A repository is whole at every moment: its objects arrive before what refers to them. */
+enum pass {
+    WORK_TREE,
+    OBJECTS,
+    OTHER_METADATA,
+    PASSES
+};
+
+struct writer {
+    struct changes *changes;
+    struct guard guard;
+    bool force;
+    char surveyed[PATH_MAX]; /* the directory that was entered last */
+};
+
+static enum pass pass_of(const struct change *change)
+{
+    if (!change->is_git)
+        return WORK_TREE;
+    return change->mode && strstr(change->path, "/objects/") ? OBJECTS : OTHER_METADATA;
+}
+
+static int make_directory(struct writer *writer, const struct guard_path *path)
+{
+    const char *relative = guard_path_relative(path);
+    AUTO_CLOSE int parent = changes_open_parent(writer->changes, relative);
+    const char *slash = strrchr(relative, '/'), *name = slash ? slash + 1 : relative;
+    struct stat file;
+
+    if (fstatat(parent, name, &file, AT_SYMLINK_NOFOLLOW) == 0)
+        return S_ISDIR(file.st_mode) ? 0 : -ENOTDIR;
+
+    int result = guard_may_create(&writer->guard, path, S_IFDIR, NULL);
+    if (result < 0)
+        return result;
+    if (mkdirat(parent, name, ACCESSPERMS) < 0)
+        return -errno;
+    changes_settle(writer->changes, relative, 0);
+    return 0;
+}
+
+/* Makes the directory and those above it where missing, and lets the guard survey each. */
+static int enter(struct writer *writer, const char *directory)
+{
+    AUTO_FREE char *copy = must_format("%s", directory);
+    struct guard_path path;
+
+    if (strcmp(writer->surveyed, directory) == 0)
+        return 0;
+
+    int result = guard_path_init(&path, &writer->changes->root, "");
+    for (char *rest = strcmp(copy, ".") == 0 ? NULL : copy; result >= 0;) {
+        if (writer->guard.git && (result = guard_survey(&writer->guard, &path)) < 0)
+            break;
+        if (!rest) {
+            snprintf(writer->surveyed, sizeof(writer->surveyed), "%s", directory);
+            return 0;
+        }
+        result = guard_path_append(&path, strsep(&rest, "/")) ?: make_directory(writer, &path);
+    }
+    return result;
+}
+
+static int judge(enum guard_kind kind, const struct guard_path *path, int staged)
+{
+    AUTO_CLOSE int existing = guard_path_open(path, O_RDONLY | O_NONBLOCK);
+    struct guard_content before = {must_alloc(1), 0}, after = {0};
+    AUTO_FREE char *nothing = before.bytes;
+    int result = existing >= 0 ? guard_read(existing, &before) : 0;
+
+    if (result < 0)
+        return result;
+
+    AUTO_FREE char *old = existing >= 0 ? before.bytes : NULL;
+    if ((result = guard_read(staged, &after)) < 0)
+        return result;
+
+    AUTO_FREE char *new = after.bytes;
+    return guard_judge(kind, path, before, after);
+}
+
+static int draft_file(int parent, int staged, mode_t mode)
+{
+    AUTO_CLOSE int draft = openat(parent, DRAFT, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR);
+    struct error err;
+
+    if (draft >= 0 && file_copy_sparse(staged, draft, &err) < 0)
+        return -err.code;
+    return draft < 0 || fchmod(draft, mode & ACCESSPERMS) < 0 || fsync(draft) < 0 ? -errno : 0;
+}
+
+static int write_entry(struct writer *writer, const struct change *change,
+                       const struct guard_path *path, int parent)
+{
+    const char *name = changes_staged_name(writer->changes, change, 'b');
+    int stage = writer->changes->stage;
+    AUTO_CLOSE int staged = S_ISREG(change->mode) ? openat(stage, name, O_RDONLY | O_CLOEXEC) : -1;
+    char target[PATH_MAX] = "";
+
+    if (staged < 0 && readlinkat(stage, name, target, sizeof(target) - 1) < 0)
+        return -errno;
+
+    int result = guard_may_create(&writer->guard, path, change->mode & S_IFMT, target);
+    if (result > GUARD_FREE)
+        result = judge((enum guard_kind)result, path, staged);
+    if (result < 0)
+        return result;
+    unlinkat(parent, DRAFT, 0);
+    if (staged >= 0)
+        result = draft_file(parent, staged, change->mode);
+    else if (symlinkat(target, parent, DRAFT) < 0)
+        result = -errno;
+    if (result == 0 && renameat(parent, DRAFT, parent, strrchr(path->text, '/') + 1) == 0)
+        return 0;
+    result = result ?: -errno;
+    unlinkat(parent, DRAFT, 0);
+    return result;
+}
+
+static int carry_out(struct writer *writer, const struct change *change)
+{
+    AUTO_FREE char *copy = must_format("%s", change->path);
+    const char *directory = dirname(copy);
+    struct guard_path path;
+    struct stat above, now;
+
+    if (S_ISDIR(change->mode))
+        return enter(writer, change->path);
+
+    int result = guard_path_init(&path, &writer->changes->root, change->path)
+                     ?: (change->mode ? enter(writer, directory) : 0);
+    if (result < 0)
+        return result;
+    if (guard_covers(&writer->guard, GUARD_HIDDEN, &path))
+        return -EPERM;
+
+    AUTO_CLOSE int parent = changes_open_parent(writer->changes, change->path);
+    const char *name = strrchr(path.text, '/') + 1;
+    if (parent < 0 || fstat(parent, &above) < 0)
+        return -errno;
+    /* Once more, since the user may have saved it in the last seconds. */
+    if (fstatat(parent, name, &now, AT_SYMLINK_NOFOLLOW) == 0 && !S_ISDIR(now.st_mode) &&
+        !writer->force && changes_host_is_newer(writer->changes, change->path, &now))
+        return -ESTALE;
+
+    bool directory_was_untouched = !changes_host_is_newer(writer->changes, directory, &above);
+    if (change->mode)
+        result = write_entry(writer, change, &path, parent);
+    else if (unlinkat(parent, name, S_ISDIR(change->host_mode) ? AT_REMOVEDIR : 0) < 0)
+        result = -errno;
+    if (result == 0)
+        changes_settle(writer->changes, change->path, change->fingerprint);
+    if (directory_was_untouched)
+        changes_settle(writer->changes, directory, 0);
+    if (!change->mode)
+        *writer->surveyed = '\0';
+    return result;
+}
+
+static const char *reason_for(int result)
+{
+    if (result == -ESTALE)
+        return "it has changed on the host: --force overwrites that";
+    if (result == -ECANCELED)
+        return "git's metadata has changed on both sides: --force overwrites the host's";
+    return result == -EPERM ? "it is hidden, or the git guard forbids it" : strerror(-result);
+}
+
+static void apply_one(struct writer *writer, const struct change *change, int verdict,
+                      json_t *report)
+{
+    sigset_t all, before;
+
+    sigfillset(&all); /* so that Ctrl-C leaves no draft */
+    sigprocmask(SIG_BLOCK, &all, &before);
+    int result = verdict ?: carry_out(writer, change);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+
+    if (!change_is_of_file(change))
+        return;
+    if (result == 0)
+        json_append_at(report, "applied", json_from_bytes(change->path));
+    else
+        json_append_at(report, "refused",
+                       json_pack("{soss}", "path", json_from_bytes(change->path), "reason",
+                                 reason_for(result)));
+}
+
+json_t *apply_changes(struct changes *changes, bool force, struct error *err)
+{
+    const json_t *spec = json_object_get(changes->record, "options");
+    struct writer writer = {.changes = changes, .force = force};
+    const struct change *end = changes->items + changes->count;
+    bool git_conflicts = false;
+
+    guard_init(&writer.guard, spec);
+    if (guard_add_root(&writer.guard, spec, &changes->root, true, err) < 0)
+        return NULL;
+    for (const struct change *change = changes->items; change < end; change++)
+        git_conflicts |= change->is_chosen && change->is_git && change->host_changed;
+
+    json_auto_t *report = json_pack("{s[]s[]}", "applied", "refused");
+    for (enum pass pass = 0; pass < PASSES; pass++) {
+        for (const struct change *change = changes->items; change < end; change++) {
+            int verdict = change->host_changed ? -ESTALE : 0;
+
+            if (change->is_git && git_conflicts)
+                verdict = -ECANCELED;
+            if (change->is_chosen && pass_of(change) == pass)
+                apply_one(&writer, change, force ? 0 : verdict, report);
+        }
+    }
+    guard_free(&writer.guard);
+
+    /* The renames too must be on the disk before the sandbox may go. */
+    AUTO_CLOSE int root = changes_open_parent(changes, ".");
+    if (syncfs(root) < 0) {
+        error_errno(err, "cannot sync %s", changes->root.host);
+        return NULL;
+    }
+    return changes_save(changes, err) < 0 ? NULL : json_incref(report);
+}
