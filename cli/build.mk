@@ -1,5 +1,5 @@
 CLI := $(wildcard cli/*.c cli/*/*.c sdk/*.c guard/*.c proto/tar_*.c) image/helper.c proto/vmm.c seccomp/confine.c
 CLI_LIBS := -ljansson -linih -lcap
 
-$(call program,programs,agentvm-kvm,$(CLI) $(PROTO_SHARED),$(STATIC) $(CLI_LIBS))
+$(call program,programs test-programs,agentvm-kvm,$(CLI) $(PROTO_SHARED),$(STATIC) $(CLI_LIBS))
 $(call unit_test,bench_report,cli/bench_report.c,-ljansson)

@@ -1,0 +1,102 @@
+"""Takes the place of the device process and of init, to tell the real supervisor lies.
+
+The supervisor and the command line are the sanitized builds. No guest runs.
+"""
+
+import json
+import shutil
+import socket
+import struct
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from tests.harness.host import BUILD, PYTHON
+from tests.harness.wait import PATIENCE_S
+
+# enum link_kind of proto/link.h.
+CONFIGURE, START, RELEASE, DATA, ACK = 0, 3, 7, 8, 9
+READY, HALTED, LOG, EXITED, FAILED, KINDS = 12, 13, 14, 16, 17, 19
+HEADER = struct.Struct("<HHII")
+DEVICES = ["image", "disk", "fs", "net", "vsock"]
+
+HANDS_OVER = """#!{python}
+import socket
+setup, test = socket.socket(fileno=3), socket.socket(socket.AF_UNIX)
+test.connect({path!r})
+own = [socket.recv_fds(setup, 64, 2)[1][1] for _ in range(5)]
+socket.send_fds(test, [b"x"], [3, *own[2:]])
+test.recv(1)
+"""
+
+
+class Impostor:
+    def __init__(self, directory: Path, env: dict[str, str], cwd: Path):
+        self.env, self.cwd = env | {"ASAN_OPTIONS": "detect_leaks=0"}, cwd
+        self.program = directory / "agentvm-kvm"
+        self.clients: list[subprocess.Popen[bytes]] = []
+        for name in ["agentvm-kvm", "agentvm-supervisor"]:
+            shutil.copy(BUILD / "sanitized" / name, directory)
+        for name in ["images", "vmlinux", "initramfs", "agentvm-image"]:
+            (directory / name).symlink_to(BUILD / name)
+        scripts = {
+            "agentvm-devices": HANDS_OVER.format(python=PYTHON, path=str(directory / "s")),
+            "agentvm-emulator": "#!/bin/sh\nexec /bin/cat <&3 >/dev/null\n",
+        }
+        for name, text in scripts.items():
+            (directory / name).write_text(text)
+            (directory / name).chmod(0o755)
+        self.listener = socket.create_server(str(directory / "s"), family=socket.AF_UNIX)
+        self.listener.settimeout(PATIENCE_S)
+
+    def client(self, *arguments: str) -> subprocess.Popen[bytes]:
+        pipes: dict[str, Any] = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        process = subprocess.Popen([self.program, *arguments], env=self.env, cwd=self.cwd, **pipes)
+        self.clients.append(process)
+        return process
+
+    def boot(self, *options: str) -> None:
+        """Makes the sandbox "box", and plays its part until it runs."""
+        create = self.client("create", "box", "--accel", "emulate", "--net", "none", *options)
+        assert create.wait() == 0
+        start = self.client("start", "box")
+        self.process, _ = self.listener.accept()
+        sockets = [socket.socket(fileno=fd) for fd in socket.recv_fds(self.process, 1, 4)[1]]
+        self.channels = dict(zip(["setup", *DEVICES[2:]], sockets))
+        self.link = self.connect(1)
+        self.expect(CONFIGURE)
+        self.send(READY)
+        assert start.wait() == 0
+
+    def connect(self, port: int) -> socket.socket:
+        self.channels["vsock"].send(struct.pack("<III", 0, 1, port))
+        stream = socket.socket(fileno=socket.recv_fds(self.channels["vsock"], 64, 1)[1][0])
+        stream.settimeout(PATIENCE_S)
+        return stream
+
+    def send(self, kind: int, handle: int = 0, detail: int = 0, payload: bytes = b"") -> None:
+        self.link.sendall(HEADER.pack(kind, detail, handle, len(payload)) + payload)
+
+    def expect(self, wanted: int) -> tuple[int, Any]:
+        """The handle and the JSON of the next frame of that kind."""
+        while True:
+            kind, _, handle, length = HEADER.unpack(self._read(HEADER.size))
+            payload = self._read(length)
+            if kind == wanted:
+                return handle, json.loads(payload) if kind in (CONFIGURE, START) else None
+
+    def close(self) -> None:
+        assert self.client("destroy", "box", "--force").wait() == 0
+        for process in self.clients:
+            with process:
+                process.kill()
+        for stream in [self.listener, self.process, self.link, *self.channels.values()]:
+            stream.close()
+
+    def _read(self, size: int) -> bytes:
+        data = b""
+        while len(data) < size:
+            piece = self.link.recv(size - len(data))
+            assert piece, "the supervisor closed the link"
+            data += piece
+        return data

@@ -1,0 +1,154 @@
+"""An init and a device process that lie: the host neither crashes, hangs, grows nor is fooled."""
+
+import contextlib
+import json
+import os
+import random
+import socket
+import stat
+import struct
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.harness.impostor import ACK, DATA, EXITED, FAILED, HALTED, HEADER, KINDS, LOG, RELEASE
+from tests.harness.impostor import START, Impostor
+
+CHUNK = bytes(64 << 10)
+
+
+@pytest.fixture
+def guest(agentvm):
+    with tempfile.TemporaryDirectory() as directory:
+        impostor = Impostor(Path(directory), agentvm.env, agentvm.cwd)
+        impostor.boot("--workspace", ".", "--workspace-mode", "review")
+        impostor.state = agentvm.home / "state/sandboxes/box"
+        yield impostor
+        log = (impostor.state / "log").read_bytes()
+        impostor.close()
+    assert b"Sanitizer" not in log and b"runtime error" not in log
+
+
+def command(guest, *options):
+    client = guest.client("exec", "box", *options, "--", "true")
+    return client, guest.expect(START)[0]
+
+
+def state(guest):
+    return json.loads(guest.client("status", "box", "--json").communicate()[0])["state"]
+
+
+def test_output_beyond_the_window_ends_the_command(guest):
+    client, handle = command(guest)
+    for _ in range(64):
+        guest.send(DATA, handle, 1, CHUNK)
+    guest.expect(RELEASE)
+    output, complaint = client.communicate()
+    assert client.returncode == 125 and b"broke its protocol" in complaint
+    assert len(output) < 2 << 20
+
+
+def test_a_huge_frame_ends_the_sandbox_and_never_reads_as_success(guest):
+    client, handle = command(guest)
+    guest.link.sendall(HEADER.pack(DATA, 1, handle, 0xFFFFFFFF))
+    assert b"broke its link" in client.communicate()[1]
+    assert client.returncode == 125
+
+
+def test_a_reason_stays_text_and_a_status_stays_a_status(guest):
+    client, handle = command(guest)
+    guest.send(FAILED, handle, 0, b"\x1b]0;x\x07\xff\nsecond line")
+    complaint = client.communicate()[1]
+    assert client.returncode == 125
+    assert b"\x1b" not in complaint and complaint.count(b"\n") == 1
+    client, handle = command(guest)
+    guest.send(EXITED, handle, 512)
+    assert client.wait() == 255
+
+
+def test_a_timeout_holds_against_a_silent_init(guest):
+    client, _ = command(guest, "--timeout", "0.1")
+    assert client.wait() == 124
+
+
+def test_a_flood_stays_within_the_log(guest):
+    for _ in range(400):
+        guest.send(LOG, payload=CHUNK)
+    client, handle = command(guest)
+    guest.send(EXITED, handle)
+    assert client.wait() == 0
+    assert sum(path.stat().st_size for path in guest.state.glob("log*")) < 5 << 20
+
+
+def test_a_second_link_and_an_unasked_halt_change_nothing(guest):
+    guest.send(HALTED)
+    with guest.connect(1) as second:
+        assert second.recv(1) == b""
+    assert state(guest) == "running"
+
+
+def test_random_frames_are_survived(guest):
+    dice = random.Random(1)
+    for _ in range(20):
+        client, handle = command(guest)
+        for _ in range(20):
+            kind = dice.choice([DATA, ACK, dice.randrange(KINDS + 2)])
+            payload = dice.randbytes(dice.choice([0, 4, 9, 5000]))
+            guest.send(kind, dice.choice([handle, handle ^ 256, 1]), dice.randrange(4), payload)
+        guest.send(EXITED, handle, 1)
+        assert b"Sanitizer" not in client.communicate()[1]
+    assert state(guest) == "running"
+
+
+@pytest.mark.parametrize("channel", ["setup", "fs", "net", "vsock"])
+def test_random_packets_from_the_device_process_are_survived(guest, channel):
+    dice = random.Random(2)
+    null = os.open("/dev/null", os.O_RDONLY)
+    sizes = {"setup": [4], "vsock": [12], "fs": [4, 8, 16, 24], "net": [288, 576]}[channel]
+    with contextlib.suppress(ConnectionError):
+        for _ in range(200):
+            words = [dice.choice([0, 1, 2, 3, 4, dice.getrandbits(32)]) for _ in range(150)]
+            packet = struct.pack("<150I", *words)[: dice.choice([*sizes, dice.randrange(1, 600)])]
+            socket.send_fds(guest.channels[channel], [packet], [null] * dice.randrange(2))
+    os.close(null)
+    assert state(guest) in ("running", "paused", "stopping", "stopped")
+
+
+def change(path, mode=stat.S_IFREG | 0o644, content=b"x", size=None):
+    size = len(content) if size is None else size
+    return struct.pack("<QIHH", size, mode, len(path), 0) + path + content
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        change(b"../escaped"),
+        change(b"/escaped"),
+        change(b"a/../../escaped"),
+        change(b"a\0/escaped"),
+        change(b"up", stat.S_IFLNK | 0o777, b"..") + change(b"up/escaped"),
+        change(b"node", stat.S_IFCHR | 0o666, b""),
+        change(b"endless", size=1 << 60),
+        change(b"cut", size=100),
+    ],
+    ids=range(8),
+)
+def test_apply_writes_nothing_outside_the_workspace(guest, changes):
+    client = guest.client("apply", "box", "--force")
+    handle, _ = guest.expect(START)
+    guest.send(DATA, handle, 1, changes + bytes(16))
+    guest.send(EXITED, handle)
+    complaint = client.communicate()[1]
+    assert client.returncode == 125, complaint
+    assert not list(guest.cwd.parent.rglob("escaped")) and not os.path.lexists("/escaped")
+    assert set(os.listdir(guest.cwd)) <= {"up"}
+
+
+def test_apply_sets_no_setuid_bit(guest):
+    client = guest.client("apply", "box")
+    handle, _ = guest.expect(START)
+    guest.send(DATA, handle, 1, change(b"file", stat.S_IFREG | 0o6755) + bytes(16))
+    guest.send(EXITED, handle)
+    assert client.wait() == 0
+    assert stat.S_IMODE((guest.cwd / "file").stat().st_mode) == 0o755
