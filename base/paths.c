@@ -13,6 +13,7 @@ static const struct {
     [PATHS_STATE] = {"XDG_STATE_HOME", ".local/state", "state"},
     [PATHS_DATA] = {"XDG_DATA_HOME", ".local/share", "data"},
     [PATHS_CACHE] = {"XDG_CACHE_HOME", ".cache", "cache"},
+    [PATHS_RUNTIME] = {"XDG_RUNTIME_DIR", ".cache", "cache"},
 };
 
 char *paths_user(enum paths_kind kind, const char *name, struct error *err)

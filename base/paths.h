@@ -4,10 +4,11 @@
 #include "base/error.h"
 
 enum paths_kind {
-    PATHS_CONFIG, /* the user's settings */
-    PATHS_STATE,  /* sandboxes and approvals */
-    PATHS_DATA,   /* images */
-    PATHS_CACHE,  /* whatever can be made again */
+    PATHS_CONFIG,  /* the user's settings */
+    PATHS_STATE,   /* sandboxes and approvals */
+    PATHS_DATA,    /* images */
+    PATHS_CACHE,   /* whatever can be made again */
+    PATHS_RUNTIME, /* the same, in memory and until the next boot; or else the cache */
     PATHS_KINDS,
 };
 

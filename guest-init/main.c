@@ -18,6 +18,7 @@
 #include "base/log.h"
 #include "guest-init/commands.h"
 #include "guest-init/configure.h"
+#include "guest-init/network.h"
 #include "guest-init/root.h"
 #include "proto/link.h"
 #include "proto/status.h"
@@ -168,7 +169,7 @@ int main(void)
     grace.expired = advance_shutdown;
     supervisor =
         (struct link){.received = frame_came, .lost = connect_link, .frame_max = LINK_JSON_MAX};
-    if (root_prepare(&err) < 0)
+    if (root_prepare(&err) < 0 || network_prepare(&err) < 0)
         fail(&err);
     pass_ready_point();
     connect_link(&supervisor);

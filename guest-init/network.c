@@ -23,7 +23,7 @@ static struct sockaddr ipv4(uint32_t address)
     return generic;
 }
 
-static int bring_up(struct error *err)
+int network_prepare(struct error *err)
 {
     AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP};
@@ -45,8 +45,7 @@ static int bring_up(struct error *err)
 
 int network_configure(const json_t *network, struct error *err)
 {
-    if (bring_up(err) < 0 ||
-        root_provide_file("/etc/resolv.conf", "nameserver 192.168.127.1\noptions edns0\n", err) < 0)
+    if (root_provide_file("/etc/resolv.conf", "nameserver 192.168.127.1\noptions edns0\n", err) < 0)
         return -1;
     return relay_listen(json_object_get(network, "host-ports"), err);
 }

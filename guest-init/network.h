@@ -5,5 +5,8 @@
 
 #include "base/error.h"
 
+/* Brings the interfaces up, which is the same for every sandbox. */
+int network_prepare(struct error *err);
+
 /* Once the root is in place. `network` is the supervisor's network_configuration. */
 int network_configure(const json_t *network, struct error *err);

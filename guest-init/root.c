@@ -167,7 +167,12 @@ int root_enter(bool kept, struct error *err)
     const struct filesystem overlay = {"overlay", "/overlay", "overlay", 0,
                                        kept ? LAYERS : LAYERS ",volatile"};
 
-    if (mount_one(&own, err) < 0 || mount_one(&overlay, err) < 0)
+    if (mount_one(&own, err) < 0)
+        return -1;
+    /* Or the first allocation makes the bitmaps of the whole disk, which is one flexible group. */
+    AUTO_CLOSE int prefetch = open("/sys/fs/ext4/vdb/mb_prefetch", O_WRONLY | O_CLOEXEC);
+    fd_write_all(prefetch, "1", 1);
+    if (mount_one(&overlay, err) < 0)
         return -1;
     disk = open(own.target, O_PATH | O_CLOEXEC);
     if (switch_root(overlay.target, err) < 0)

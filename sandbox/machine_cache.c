@@ -31,7 +31,7 @@ int machine_cache_open(struct machine_cache *cache, struct error *err)
     *cache = (struct machine_cache){.dir = -1, .key = UINT64_C(0xcbf29ce484222325)};
     if (boot < 0 || read(boot, cache->host_boot, sizeof(cache->host_boot) - 1) < 0)
         return error_errno(err, "cannot read " BOOT_ID);
-    cache->dir = paths_open_user(PATHS_CACHE, "starts", err);
+    cache->dir = paths_open_user(PATHS_RUNTIME, "starts", err);
     return cache->dir < 0 ? -1 : 0;
 }
 
@@ -65,7 +65,7 @@ void machine_cache_remove(const struct machine_cache *cache)
 
 int machine_cache_begin(const struct machine_cache *cache, struct error *err)
 {
-    int fd = openat(cache->dir, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    int fd = openat(cache->dir, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR);
 
     return fd < 0 ? error_errno(err, "cannot make a file in the cache") : fd;
 }

@@ -1,7 +1,7 @@
 /*
  * The cache of start snapshots. A file appears in it whole or not at all, so concurrent runs need
- * no lock. One serves only until the host reboots: it is never synced, and after a reboot a read
- * from disk would be no faster than a boot.
+ * no lock. One serves only until the host reboots, after which reading it from a disk would be no
+ * faster than a boot. So it is never synced, and is best kept on a tmpfs.
  */
 #pragma once
 
@@ -10,7 +10,7 @@
 #include "base/error.h"
 
 #define MACHINE_CACHE_FILES_MAX 16
-#define MACHINE_CACHE_BYTES_MAX GIB /* besides the newest. One of the default size has 90 MiB */
+#define MACHINE_CACHE_BYTES_MAX (256 * MIB) /* besides the newest. The default size takes 90 */
 
 struct machine_cache {
     int dir;

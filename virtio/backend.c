@@ -69,8 +69,7 @@ static int map_region(struct backend *backend, const struct vhost_user_region *r
         region->size > (uint64_t)file.st_size - region->offset)
         return error_set(err, "a memory region is larger than its file");
 
-    void *host =
-        mmap(NULL, region->size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)region->offset);
+    void *host = guest_memory_map(fd, region->offset, region->size);
     if (host == MAP_FAILED)
         return error_errno(err, "cannot map guest memory");
     backend->frontend_address[backend->memory.count] = region->user_address;

@@ -8,6 +8,8 @@
 
 #define GUEST_REGIONS_MAX 8 /* as many as a vhost-user memory table holds */
 
+#define GUEST_HUGE_PAGE (2 * MIB)
+
 /* A guest-physical address. A type of its own, so that it never passes for a pointer or a size. */
 struct gpa {
     uint64_t value;
@@ -29,3 +31,6 @@ struct guest_memory {
 
 /* Where those bytes are in this process, or NULL unless all of them lie in one region. */
 void *guest_memory_at(const struct guest_memory *memory, struct gpa address, uint64_t size);
+
+/* Maps a region's file, shared, where its huge pages stay whole. Fails as mmap does. */
+void *guest_memory_map(int fd, uint64_t offset, uint64_t size);

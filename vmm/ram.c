@@ -7,21 +7,6 @@
 #include "boot/layout.h"
 #include "vmm/kvm.h"
 
-/* A huge page serves KVM only where it is aligned alike in the file, here and in the guest. */
-static int map_aligned(struct ram *ram, struct error *err)
-{
-    char *room = mmap(NULL, ram->size + RAM_HUGE_PAGE, PROT_NONE,
-                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-
-    if (room != MAP_FAILED)
-        ram->host = mmap(room + -(uintptr_t)room % RAM_HUGE_PAGE, ram->size, PROT_READ | PROT_WRITE,
-                         MAP_SHARED | MAP_FIXED, ram->fd, 0);
-    if (room == MAP_FAILED || ram->host == MAP_FAILED)
-        return error_errno(err, "cannot map %lu MiB of guest memory", ram->size / MIB);
-    madvise(ram->host, ram->size, MADV_DONTDUMP);
-    return 0;
-}
-
 static int add_region(struct ram *ram, int vm, uint64_t address, struct ram_range range,
                       struct error *err)
 {
@@ -45,7 +30,11 @@ int ram_create(struct ram *ram, int vm, uint64_t size, struct error *err)
     if (ram->fd < 0 || ftruncate(ram->fd, (off_t)size) < 0 ||
         fcntl(ram->fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
         return error_errno(err, "cannot make %lu MiB of guest memory", size / MIB);
-    if (map_aligned(ram, err) < 0 || add_region(ram, vm, 0, low, err) < 0)
+    ram->host = guest_memory_map(ram->fd, 0, size);
+    if (ram->host == MAP_FAILED)
+        return error_errno(err, "cannot map %lu MiB of guest memory", size / MIB);
+    madvise(ram->host, size, MADV_DONTDUMP);
+    if (add_region(ram, vm, 0, low, err) < 0)
         return -1;
     return high.size ? add_region(ram, vm, LAYOUT_HOLE_END, high, err) : 0;
 }
@@ -62,10 +51,10 @@ bool ram_find(const struct ram *ram, struct gpa address, uint64_t size, struct r
 /* Collapsing works under the usual shmem_enabled=never too, on blocks that have a page. */
 void ram_make_huge(const struct ram *ram, struct ram_range range)
 {
-    uint64_t start = range.offset - range.offset % RAM_HUGE_PAGE;
-    uint64_t end = MIN(roundup(range.offset + range.size, RAM_HUGE_PAGE), ram->size);
+    uint64_t start = range.offset - range.offset % GUEST_HUGE_PAGE;
+    uint64_t end = MIN(roundup(range.offset + range.size, GUEST_HUGE_PAGE), ram->size);
 
-    for (uint64_t block = start; block < end; block += RAM_HUGE_PAGE)
+    for (uint64_t block = start; block < end; block += GUEST_HUGE_PAGE)
         (void)*(volatile char *)(ram->host + block);
     if (start < end)
         madvise(ram->host + start, end - start, MADV_COLLAPSE);

@@ -4,8 +4,6 @@
 #include "base/error.h"
 #include "virtio/memory.h"
 
-#define RAM_HUGE_PAGE (2 * MIB)
-
 /* Offsets are those of the memfd and of `host`: the hole takes none. */
 struct ram_range {
     uint64_t offset, size;
@@ -18,7 +16,7 @@ struct ram {
     struct guest_memory memory;
 };
 
-/* `size` is a multiple of RAM_HUGE_PAGE. */
+/* `size` is a multiple of GUEST_HUGE_PAGE. */
 int ram_create(struct ram *ram, int vm, uint64_t size, struct error *err);
 
 /* False unless all those bytes lie in one region. */

@@ -1,12 +1,12 @@
 #include "vmm/snapshot_ram.h"
 
+#include <linux/mman.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "boot/layout.h"
 
-#define MAPPED_MIN (64 * KIB)      /* less is copied sooner than it is mapped and faulted in */
 #define HUGE_WORTH_MIN (256 * KIB) /* of a block: that many faults cost what a huge page does */
 
 struct writer {
@@ -50,9 +50,8 @@ static void add_extent(const struct writer *writer, struct ram_range range, bool
     buffer_append(writer->extents, &extent, sizeof(extent));
 }
 
-/* Leaves holes for pages of zeros. */
-static int write_pages(const struct writer *writer, uint64_t at, uint64_t end, bool copied,
-                       struct error *err)
+/* Leaves out pages of zeros. */
+static int write_pages(const struct writer *writer, uint64_t at, uint64_t end, struct error *err)
 {
     for (; at < end; at += GUEST_PAGE) {
         struct ram_range run = {at, 0};
@@ -61,10 +60,33 @@ static int write_pages(const struct writer *writer, uint64_t at, uint64_t end, b
             run.size += GUEST_PAGE;
         if (transfer(writer->ram, writer->fd, run, true, err) < 0)
             return -1;
-        if (run.size && copied)
+        if (run.size)
             add_extent(writer, run, false);
     }
     return 0;
+}
+
+/* Where the file can have huge pages, as on tmpfs, each clone faults a block in at one stroke. */
+static int write_mapped(const struct writer *writer, struct ram_range range, struct error *err)
+{
+    if (transfer(writer->ram, writer->fd, range, true, err) < 0)
+        return -1;
+    add_extent(writer, range, true);
+
+    void *view = guest_memory_map(writer->fd, range.offset, range.size);
+    if (view != MAP_FAILED) {
+        madvise(view, range.size, MADV_COLLAPSE);
+        munmap(view, range.size);
+    }
+    return 0;
+}
+
+static struct ram_range whole_blocks(struct ram_range range)
+{
+    uint64_t start = roundup(range.offset, GUEST_HUGE_PAGE);
+    uint64_t end = end_of(range) - end_of(range) % GUEST_HUGE_PAGE;
+
+    return (struct ram_range){start, end > start ? end - start : 0};
 }
 
 /* Looks only at pages that the memfd has: reading another would allocate it. */
@@ -78,7 +100,7 @@ static int write_shared(const struct writer *writer, uint64_t at, uint64_t end, 
         if ((uint64_t)data >= end)
             return 0;
         at = MIN((uint64_t)lseek(writer->ram->fd, data, SEEK_HOLE), end);
-        if (write_pages(writer, (uint64_t)data, at, true, err) < 0)
+        if (write_pages(writer, (uint64_t)data, at, err) < 0)
             return -1;
     }
     return 0;
@@ -92,16 +114,14 @@ int snapshot_ram_save(const struct paravirt *guest, int fd, struct buffer *exten
 
     for (const struct paravirt_range *named = guest->ranges;
          named < guest->ranges + guest->range_count; named++) {
-        if (named->fixed && named->range.size < MAPPED_MIN)
+        struct ram_range range = named->fixed ? whole_blocks(named->range) : named->range;
+
+        if (!range.size)
             continue;
-        if (write_shared(&writer, done, named->range.offset, err) < 0)
+        if (write_shared(&writer, done, range.offset, err) < 0 ||
+            (named->fixed && write_mapped(&writer, range, err) < 0))
             return -1;
-        done = end_of(named->range);
-        if (!named->fixed)
-            continue;
-        if (write_pages(&writer, named->range.offset, done, false, err) < 0)
-            return -1;
-        add_extent(&writer, named->range, true);
+        done = end_of(range);
     }
     return write_shared(&writer, done, guest->ram->size, err);
 }
@@ -123,23 +143,21 @@ bool snapshot_ram_check(const struct snapshot_extent *extents, size_t count, uin
     return mapped <= PARAVIRT_RANGES_MAX;
 }
 
-/* A block that is partly mapped from the file cannot be one page. */
 static void make_full_blocks_huge(const struct ram *ram, const struct snapshot_extent *extents,
                                   size_t count)
 {
-    for (uint64_t block = 0, first = 0; first < count; block += RAM_HUGE_PAGE) {
+    for (uint64_t block = 0, first = 0; first < count; block += GUEST_HUGE_PAGE) {
         uint64_t end, copied = 0;
-        bool whole = true;
 
-        block = MAX(block, extents[first].range.offset / RAM_HUGE_PAGE * RAM_HUGE_PAGE);
-        end = block + RAM_HUGE_PAGE;
+        block = MAX(block, extents[first].range.offset / GUEST_HUGE_PAGE * GUEST_HUGE_PAGE);
+        end = block + GUEST_HUGE_PAGE;
         for (size_t i = first; i < count && extents[i].range.offset < end; i++) {
-            whole &= !extents[i].mapped;
-            copied += MIN(end_of(extents[i].range), end) - MAX(extents[i].range.offset, block);
+            if (!extents[i].mapped)
+                copied += MIN(end_of(extents[i].range), end) - MAX(extents[i].range.offset, block);
             first += end_of(extents[i].range) <= end;
         }
-        if (whole && copied >= HUGE_WORTH_MIN)
-            ram_make_huge(ram, (struct ram_range){block, RAM_HUGE_PAGE});
+        if (copied >= HUGE_WORTH_MIN)
+            ram_make_huge(ram, (struct ram_range){block, GUEST_HUGE_PAGE});
     }
 }
 

@@ -45,7 +45,7 @@ static struct guest *booted_guest(void)
     strcpy(guest->ram.host + FREE_AT, "free");
     strcpy(guest->ram.host + ORDINARY_AT, "ordinary");
     guest->paravirt.wants_ready = true;
-    name_range(guest, PARAVIRT_FIXED, FIXED_AT, MIB);
+    name_range(guest, PARAVIRT_FIXED, FIXED_AT, 3 * MIB);
     name_range(guest, PARAVIRT_FREE, FREE_AT, MIB);
     assert_true(paravirt_write(&guest->paravirt, PARAVIRT_READY, 0));
     return guest;
