@@ -69,10 +69,11 @@ json_t *record_read(int dir, const char *name, struct error *err)
     if (!text && err->code == ENOENT) {
         error_set(err, "there is no sandbox named %s: `agentvm-kvm list` shows them all", name);
         err->code = ENOENT;
-        return NULL;
     }
+    if (!text)
+        return NULL;
 
-    json_t *record = text ? json_loadb(text, size, 0, NULL) : NULL;
+    json_t *record = json_loadb(text, size, 0, NULL);
     json_int_t format = json_get_number(record, "format");
     if (format == RECORD_FORMAT && json_is_object(json_object_get(record, "options")) &&
         json_get_text(record, "image-digest")) {
