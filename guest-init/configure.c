@@ -64,7 +64,7 @@ int configure(const json_t *configuration, struct error *err)
         (first && root_enter(json_get_flag(configuration, "kept"), err) < 0) ||
         set_name(json_get_text(configuration, "name"), err) < 0)
         return -1;
-    if (first && network_configure(json_object_get(configuration, "network"), err) < 0)
+    if (network_configure(json_object_get(configuration, "network"), err) < 0)
         return -1;
     return first ? shares_mount(configuration, err) : 0;
 }

@@ -8,6 +8,7 @@
 #include <sys/ioctl.h>
 
 #include "base/fd.h"
+#include "guest-init/credentials.h"
 #include "guest-init/relay.h"
 #include "guest-init/root.h"
 #include "proto/net.h"
@@ -45,7 +46,14 @@ int network_prepare(struct error *err)
 
 int network_configure(const json_t *network, struct error *err)
 {
+    static bool configured;
+
+    if (credentials_provide(network, err) < 0)
+        return -1;
+    if (configured)
+        return 0;
+    configured = true;
     if (root_provide_file("/etc/resolv.conf", "nameserver 192.168.127.1\noptions edns0\n", err) < 0)
         return -1;
-    return relay_listen(json_object_get(network, "host-ports"), err);
+    return relay_listen(network, err);
 }

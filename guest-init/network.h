@@ -8,5 +8,5 @@
 /* Brings the interfaces up, which is the same for every sandbox. */
 int network_prepare(struct error *err);
 
-/* Once the root is in place. `network` is the supervisor's network_configuration. */
+/* Once the root is in place, and after a restore. `network` is network_configuration's. */
 int network_configure(const json_t *network, struct error *err);

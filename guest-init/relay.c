@@ -5,11 +5,15 @@
 #include "guest-init/relay.h"
 
 #include <netinet/in.h>
+#include <sys/stat.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <linux/vm_sockets.h>
 
 #include "base/fd.h"
+#include "proto/credentials.h"
+#include "proto/json.h"
 #include "proto/net.h"
 #include "proto/relay.h"
 #include "proto/vsock.h"
@@ -21,6 +25,7 @@ union address {
     struct sockaddr_in ipv4;
     struct sockaddr_in6 ipv6;
     struct sockaddr_vm vsock;
+    struct sockaddr_un local;
 };
 
 /* Where a server in the guest may be, in the order of trying. */
@@ -42,7 +47,8 @@ struct connection {
 
 struct listener {
     struct event_watch watch;
-    uint16_t host_port;
+    uint32_t service;   /* the host's vsock port that it leads to, or 0 if the host connects */
+    uint16_t host_port; /* to ask that for, or 0 */
 };
 
 static union address address_at(enum place place, const struct relay_request *request)
@@ -55,10 +61,9 @@ static union address address_at(enum place place, const struct relay_request *re
     return (union address){.ipv4 = {AF_INET, port, {htonl(request->address ?: usual)}, {0}}};
 }
 
-static union address relay_port_of(unsigned cid)
+static union address vsock_address(unsigned cid, unsigned port)
 {
-    return (union address){
-        .vsock = {.svm_family = AF_VSOCK, .svm_cid = cid, .svm_port = VSOCK_PORT_RELAY}};
+    return (union address){.vsock = {.svm_family = AF_VSOCK, .svm_cid = cid, .svm_port = port}};
 }
 
 static int start_connecting(union address address, int type)
@@ -168,53 +173,61 @@ static void host_answered(struct event_watch *watch, unsigned events)
     if (connect_failed(connection->far))
         give_up(connection);
     else
-        open_relay(connection, &connection->request);
+        open_relay(connection, connection->request.port ? &connection->request : NULL);
 }
 
 static void someone_connects(struct event_watch *watch, unsigned events)
 {
-    uint16_t host_port = container_of(watch, struct listener, watch)->host_port;
+    const struct listener *listener = container_of(watch, struct listener, watch);
     struct connection *connection = must_alloc(sizeof(*connection));
     int fd = accept4(watch->fd, NULL, NULL, SOCKET_FLAGS);
 
     (void)events;
-    connection->request.port = host_port;
-    connection->near = host_port ? fd : -1;
+    connection->request.port = listener->host_port;
+    connection->near = listener->service ? fd : -1;
     connection->far = fd;
-    if (host_port && fd >= 0)
-        connection->far = start_connecting(relay_port_of(VMADDR_CID_HOST), SOCK_STREAM);
+    if (listener->service && fd >= 0)
+        connection->far =
+            start_connecting(vsock_address(VMADDR_CID_HOST, listener->service), SOCK_STREAM);
 
     if (connection->far < 0)
         give_up(connection);
-    else if (host_port)
+    else if (listener->service)
         wait_for(connection, connection->far, EPOLLOUT, host_answered);
     else
         wait_for(connection, connection->far, EPOLLIN, request_ready);
 }
 
-static int listen_at(union address address, uint16_t host_port)
+static int listen_at(union address address, uint32_t service, uint16_t host_port)
 {
     AUTO_CLOSE int fd = socket(address.any.sa_family, SOCK_STREAM | SOCKET_FLAGS, 0);
 
-    if (fd < 0 || bind(fd, &address.any, sizeof(address)) < 0 || listen(fd, SOMAXCONN) < 0)
+    if (fd < 0 || bind(fd, &address.any, sizeof(address.local)) < 0 || listen(fd, SOMAXCONN) < 0)
         return -1;
     struct listener *listener = must_alloc(sizeof(*listener));
-    listener->watch.ready = someone_connects;
-    listener->host_port = host_port;
+    *listener = (struct listener){{.ready = someone_connects}, service, host_port};
     events_watch(&listener->watch, fd_take(&fd), EPOLLIN);
     return 0;
 }
 
-int relay_listen(const json_t *host_ports, struct error *err)
+int relay_listen(const json_t *network, struct error *err)
 {
-    if (listen_at(relay_port_of(VMADDR_CID_ANY), 0) < 0)
+    const json_t *host_ports = json_object_get(network, "host-ports");
+    union address agent = {.local = {AF_UNIX, CREDENTIALS_SSH_AGENT}};
+
+    if (listen_at(vsock_address(VMADDR_CID_ANY, VSOCK_PORT_RELAY), 0, 0) < 0)
         return error_errno(err, "cannot listen for forwarded connections");
+    if (json_get_flag(network, "ssh-agent") &&
+        (listen_at(agent, VSOCK_PORT_SSH_AGENT, 0) < 0 || chmod(CREDENTIALS_SSH_AGENT, 0666) < 0))
+        return error_errno(err, "cannot listen on " CREDENTIALS_SSH_AGENT);
     for (size_t i = 0; i < json_array_size(host_ports); i++) {
         struct relay_request at = {.port = json_integer_value(json_array_get(host_ports, i))};
 
-        if (listen_at(address_at(IPV4_LOOPBACK, &at), at.port) < 0 && errno != EADDRINUSE)
+        if (listen_at(address_at(IPV4_LOOPBACK, &at), VSOCK_PORT_RELAY, at.port) < 0 &&
+            errno != EADDRINUSE)
             return error_errno(err, "cannot listen on the guest's port %u", at.port);
-        listen_at(address_at(IPV6_LOOPBACK, &at), at.port); /* a kernel may lack IPv6 */
+        /* A kernel may lack IPv6. */
+        listen_at(address_at(IPV6_LOOPBACK, &at), VSOCK_PORT_RELAY, at.port);
     }
     return 0;
 }

@@ -5,5 +5,5 @@
 
 #include "base/error.h"
 
-/* `host_ports` is an array of the host's ports that appear on the guest's loopback. */
-int relay_listen(const json_t *host_ports, struct error *err);
+/* `network` has the "host-ports" that appear on the guest's loopback, and "ssh-agent". */
+int relay_listen(const json_t *network, struct error *err);

@@ -1,9 +1,12 @@
 /* The network's options. Each value is checked here, and stored in its one spelling. */
+#include <ctype.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "proto/forward.h"
 #include "proto/option_values.h"
+
+#define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
 
 /* --allow and --deny share one list, since their order counts. */
 OPTION_PARSER(parse_rule)
@@ -49,4 +52,48 @@ OPTION_PARSER(parse_rate)
         return NULL;
     }
     return json_integer((json_int_t)rate);
+}
+
+static int add_secret_host(json_t *entries, const char *name, const char *text, struct error *err)
+{
+    char address[ADDRESS_TEXT_SIZE];
+    struct rule rule;
+
+    if (rule_parse(&rule, true, text, err) < 0)
+        return -1;
+    if ((rule.target != RULE_NAME && rule.prefix != 32) || rule.inbound ||
+        !(rule.protocols & RULE_TCP) || (rule.first_port && rule.first_port != rule.last_port))
+        return error_set(err,
+                         "a secret is for single names or addresses, each with at most one "
+                         "port, not for \"%s\"",
+                         text);
+    return json_array_append_new(
+        entries, json_pack("{ss ss si}", "name", name, "host",
+                           rule.prefix ? address_format(rule.address, address) : rule.name, "port",
+                           rule.first_port));
+}
+
+json_t *secret_parse(const char *text, struct error *err)
+{
+    AUTO_FREE char *copy = must_format("%s", text);
+    char *hosts = copy;
+    const char *name = text_trim(strsep(&hosts, "@"));
+    json_auto_t *entries = json_array();
+
+    /* The text is not quoted: someone may have put the value in it. */
+    if (!hosts || !*name || isdigit((unsigned char)*name) || name[strspn(name, NAME_CHARACTERS)]) {
+        error_set(err, "write NAME@HOST, where NAME is a variable of the host's, not its value");
+        return NULL;
+    }
+    while (hosts)
+        if (add_secret_host(entries, name, strsep(&hosts, ","), err) < 0)
+            return NULL;
+    return json_incref(entries);
+}
+
+OPTION_PARSER(parse_secret)
+{
+    json_auto_t *entries = secret_parse(input->text, err);
+
+    return entries ? json_string(input->text) : NULL;
 }

@@ -56,6 +56,10 @@ const struct option_row option_rows[] = {
      "forward a port of the host's loopback to the guest; a HOST of 0 picks one"},
     {"host-port", 0, "PORT", SANDBOX | REPEATS, parse_port,
      "show that port of the host's loopback on the guest's"},
+    {"secret", 0, "NAME@HOST[,HOST...]", SANDBOX | REPEATS, parse_secret,
+     "let the guest use the host's variable NAME with those servers, without seeing it"},
+    {"ssh-agent", 0, NULL, SANDBOX, parse_switch,
+     "let the guest sign with the host's ssh-agent, and reach the forges' port 22"},
 
     {"env", 'e', "NAME[=VALUE]", SANDBOX | COMMAND | REPEATS, parse_variable,
      "set a variable; a name alone takes the host's value"},

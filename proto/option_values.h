@@ -23,3 +23,7 @@ OPTION_PARSER(parse_rule); /* the row's name is its action */
 OPTION_PARSER(parse_forward);
 OPTION_PARSER(parse_port);
 OPTION_PARSER(parse_rate);
+OPTION_PARSER(parse_secret);
+
+/* Of NAME@HOST[:PORT][,...], a new array: {"name", "host", "port"} for each host; port 0 is any. */
+json_t *secret_parse(const char *text, struct error *err);

@@ -25,7 +25,7 @@ struct relay {
     /* The owner sets these. `ended` must call relay_close. */
     void (*ended)(struct relay *relay, bool cleanly);
     bool datagrams;
-    /* Optional. Takes the datagrams in the place of `near`. */
+    /* Optional. Takes what `far` sends, in the place of a `near` of -1. */
     void (*deliver)(struct relay *relay, const void *datagram, size_t size);
     /* Optional. The bytes that may still move, which many relays can share: see relay_resume. */
     struct relay_allowance {
@@ -45,7 +45,7 @@ int relay_read_request(int far, struct relay_request *request, size_t *size);
 
 /* Takes over both non-blocking sockets. `request` is NULL on the side that has read it. */
 void relay_open(struct relay *relay, int near, int far, const struct relay_request *request);
-/* Sends a datagram that did not come from `near`. Where there is no room, it is dropped. */
+/* Sends a frame that did not come from `near`. If `far` is far behind, it is dropped. */
 void relay_send(struct relay *relay, const void *datagram, size_t size);
 /* After the allowance has grown. */
 void relay_resume(struct relay *relay);

@@ -10,8 +10,9 @@
 #define VSOCK_CONNECTIONS_MAX 2048 /* each costs the device a descriptor, and up to 256 KiB */
 
 enum vsock_port {
-    VSOCK_PORT_LINK = 1,  /* on the host: proto/link.h */
-    VSOCK_PORT_RELAY = 2, /* forwarded ports */
+    VSOCK_PORT_LINK = 1,      /* on the host: proto/link.h */
+    VSOCK_PORT_RELAY = 2,     /* forwarded ports */
+    VSOCK_PORT_SSH_AGENT = 3, /* on the host: the frames of proto/relay.h, with no request */
 };
 
 enum vsock_kind {

@@ -1,5 +1,6 @@
 #include "sandbox/command_plan.h"
 
+#include "sandbox/network.h"
 #include "sandbox/sandbox.h"
 
 #define WORKSPACE "/workspace"
@@ -44,9 +45,11 @@ static json_t *plan_tool_environment(const struct sandbox *sandbox)
 /* A later entry replaces an earlier one. */
 static json_t *plan_environment(const struct sandbox *sandbox, const json_t *request)
 {
+    json_auto_t *credentials = network_environment(sandbox->network);
     json_t *env = json_array();
 
     json_array_extend(env, json_object_get(sandbox->image.config, "Env"));
+    json_array_extend(env, credentials);
     json_array_extend(env, json_object_get(sandbox->spec, "env"));
     json_array_extend(env, json_object_get(request, "env"));
     return env;

@@ -15,6 +15,8 @@ struct sandbox;
 struct network *network_open(struct sandbox *sandbox, int channel, struct error *err);
 /* What init needs to know: it becomes "network" in init's configuration. */
 json_t *network_configuration(const struct network *network);
+/* A new array of the variables that every command gets. */
+json_t *network_environment(const struct network *network);
 /* The guest is configured: forwards may accept. */
 void network_begin(struct network *network);
 /* Becomes "network" in the answer to a status request. */

@@ -15,6 +15,7 @@ static const struct policy *const parts[CONFINE_POLICIES][4] = {
     [CONFINE_VMM] = {&policy_runtime, &policy_vmm},
     [CONFINE_EMULATOR] = {&policy_emulator},
     [CONFINE_DEVICES] = {&policy_runtime, &policy_devices, &policy_fs},
+    [CONFINE_PROXY] = {&policy_runtime, &policy_proxy},
 };
 
 static void check(int result, const char *what)

@@ -12,6 +12,7 @@ enum confine_policy {
     CONFINE_VMM,
     CONFINE_EMULATOR,
     CONFINE_DEVICES,
+    CONFINE_PROXY,
     CONFINE_POLICIES,
 };
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.harness import host
+from tests.harness.firewall import Device
 from tests.harness.product import Agentvm
 from tests.harness.world import new_world
 
@@ -75,3 +76,17 @@ def world():
     """Networks and servers that the tests of one file share."""
     with tempfile.TemporaryDirectory() as directory, new_world(Path(directory)) as made:
         yield made
+
+
+@pytest.fixture
+def device(world, tmp_path):
+    """Starts the firewall alone, with the given rules and options, and plays its device."""
+    with contextlib.ExitStack() as cleanup:
+
+        def start(*rules, env={}, files=1024, **spec):
+            program = host.BUILD / "sanitized/tests/net-broker"
+            made = Device(program, world, tmp_path, {"rules": rules, **spec}, env, files)
+            cleanup.callback(made.finish)
+            return made
+
+        yield start

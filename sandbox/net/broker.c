@@ -6,6 +6,7 @@
 #include "sandbox/net/flows.h"
 #include "sandbox/net/orders.h"
 #include "sandbox/net/questions.h"
+#include "sandbox/net/secrets.h"
 
 static struct net_counters counters;
 static uint64_t device_rate;
@@ -29,7 +30,7 @@ static void reported(const struct net_report *report)
 
 int broker_open(const struct policy_sources *sources, int channel, int dir, struct error *err)
 {
-    if (policy_open(sources, err) < 0)
+    if (secrets_open(sources, dir, err) < 0 || policy_open(sources, err) < 0)
         return -1;
     audit_open(dir);
     orders_open(channel, reported);

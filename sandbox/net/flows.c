@@ -21,6 +21,7 @@
 #include "sandbox/net/dial.h"
 #include "sandbox/net/names.h"
 #include "sandbox/net/orders.h"
+#include "sandbox/net/secrets.h"
 
 /* Flows leave this many descriptors to the rest of the supervisor. */
 #define DESCRIPTORS_KEPT 256
@@ -109,6 +110,13 @@ static void dialled(struct dial *dial, int socket, const struct error *err)
         return;
     }
     flow->socket = socket;
+
+    AUTO_CLOSE int intercepted = -1;
+    if (secrets_apply_to(&flow->remote) &&
+        (socket = intercepted = secrets_intercept(&flow->remote, socket)) < 0) {
+        drop(flow, "over-limit");
+        return;
+    }
     flow->state = CONNECTED;
     flow->names_checked =
         flow->remote.protocol == RULE_TCP && judge_needs_name(&flow->remote, flow->excused);

@@ -7,6 +7,7 @@
 #include "proto/vsock.h"
 #include "sandbox/net/crossings.h"
 #include "sandbox/net/dial.h"
+#include "sandbox/net/secrets.h"
 #include "sandbox/vsock.h"
 
 #define CALLS_MAX 512 /* that are not connected yet */
@@ -33,8 +34,13 @@ static void dialled(struct dial *dial, int socket, const struct error *err)
 {
     struct call *call = container_of(dial, struct call, dial);
 
+    if (!err && secrets_apply_to(&call->crossing.remote)) {
+        AUTO_CLOSE int server = socket;
+
+        socket = secrets_intercept(&call->crossing.remote, server);
+    }
     /* The rules may have changed meanwhile. */
-    if (err || !crossings_admit(&call->crossing.remote)) {
+    if (socket < 0 || !crossings_admit(&call->crossing.remote)) {
         relay_refuse(&socket);
         hang_up(call);
         return;

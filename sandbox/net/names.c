@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/hash.h"
+
 #define STAND_INS UINT32_C(0xc6130000) /* 198.19.0.0/16, which RFC 2544 keeps off the Internet */
 #define BUCKET_BITS 10
 
@@ -68,11 +70,7 @@ void names_learn(const char *name, uint32_t address)
 /* It follows from the name, so a name keeps its stand-in from one run to the next. */
 uint32_t names_stand_in(const char *name)
 {
-    uint32_t hash = 0;
-
-    for (const char *at = name; *at; at++)
-        hash = (hash + (uint8_t)*at) * UINT32_C(0x9e3779b1);
-    for (uint16_t number = hash >> 16;; number++) {
+    for (uint16_t number = (uint16_t)hash_bytes(HASH_START, name, strlen(name));; number++) {
         const struct known_name *holder = names_next(STAND_INS | number, NULL);
 
         if (!holder || !strcmp(holder->text, name)) {

@@ -2,8 +2,9 @@
  * Which names the guest was told are at which addresses.
  *
  * A name whose real address is unknown or useless to the guest gets a stand-in from 198.19.0.0/16:
- * one that is denied, one that a proxy will resolve, one on the host's loopback. A connection to a
- * stand-in tells us the name and the port, and is judged and resolved then.
+ * one that is denied, one that a proxy will resolve, one on the host's loopback, one that has a
+ * secret and must not be taken for its neighbours. A connection to a stand-in tells us the name and
+ * the port, and is judged and resolved then.
  */
 #pragma once
 

@@ -1,6 +1,7 @@
 /* Joins the network's parts to the supervisor. A supervisor has one network, so they are static. */
 #include "sandbox/network.h"
 
+#include "proto/credentials.h"
 #include "proto/json.h"
 #include "proto/record.h"
 #include "sandbox/net/broker.h"
@@ -9,6 +10,9 @@
 #include "sandbox/net/flows.h"
 #include "sandbox/net/forwards.h"
 #include "sandbox/net/host_ports.h"
+#include "sandbox/net/known_hosts.h"
+#include "sandbox/net/secrets.h"
+#include "sandbox/net/ssh_agent.h"
 #include "sandbox/sandbox.h"
 #include "sandbox/startup.h"
 
@@ -26,7 +30,10 @@ struct network *network_open(struct sandbox *sandbox, int channel, struct error 
 
     struct policy_sources sources = {sandbox->spec, json_object_get(sandbox->record, "network"),
                                      image_apt_sources};
-    if (broker_open(&sources, channel, sandbox->dir, err) < 0)
+    if (broker_open(&sources, channel, sandbox->dir, err) < 0 ||
+        (json_get_flag(sandbox->spec, "ssh-agent") && ssh_agent_open(err) < 0))
+        return NULL;
+    if (secrets_authority() && sandbox->kept && sandbox_save(sandbox, err) < 0) /* placeholders */
         return NULL;
     if (forwards_add_all(json_object_get(sandbox->spec, "publish"), err) < 0) {
         forwards_keep_first(0);
@@ -40,8 +47,28 @@ struct network *network_open(struct sandbox *sandbox, int channel, struct error 
 
 json_t *network_configuration(const struct network *network)
 {
-    (void)network;
-    return json_pack("{so}", "host-ports", policy_host_ports());
+    bool has_agent = json_get_flag(network->sandbox->spec, "ssh-agent");
+    AUTO_FREE char *known_hosts = has_agent ? known_hosts_collect() : NULL;
+
+    return json_pack("{so ss* sb so*}", "host-ports", policy_host_ports(), "authority",
+                     secrets_authority(), "ssh-agent", has_agent, "known-hosts",
+                     has_agent ? json_from_bytes(known_hosts) : NULL);
+}
+
+json_t *network_environment(const struct network *network)
+{
+    static const char *const trust[] = {
+        "SSL_CERT_FILE=" CREDENTIALS_BUNDLE,          "CURL_CA_BUNDLE=" CREDENTIALS_BUNDLE,
+        "GIT_SSL_CAINFO=" CREDENTIALS_BUNDLE,         "REQUESTS_CA_BUNDLE=" CREDENTIALS_BUNDLE,
+        "NODE_EXTRA_CA_CERTS=" CREDENTIALS_AUTHORITY,
+    };
+    json_t *variables = secrets_environment();
+
+    for (size_t i = 0; secrets_authority() && i < ARRAY_SIZE(trust); i++)
+        json_array_append_new(variables, json_string(trust[i]));
+    if (json_get_flag(network->sandbox->spec, "ssh-agent"))
+        json_array_append_new(variables, json_string("SSH_AUTH_SOCK=" CREDENTIALS_SSH_AGENT));
+    return variables;
 }
 
 void network_begin(struct network *network)

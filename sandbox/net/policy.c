@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "proto/net.h"
 #include "sandbox/net/presets.h"
+#include "sandbox/net/secrets.h"
 
 static const char *const mode_names[] = {"allowlist", "open", "none"};
 
@@ -81,9 +82,12 @@ static int append_all(const json_t *texts,
 /* Starts the table again, with all but the presets. */
 static int read_rules(const json_t *live_lines, struct error *err)
 {
+    json_auto_t *secret_lines = secrets_lines();
+
     rules_free(&table);
     if (append_all(live_lines, parse_line, "live", err) < 0 ||
-        append_all(json_object_get(sources.spec, "rules"), parse_line, "options", err) < 0)
+        append_all(json_object_get(sources.spec, "rules"), parse_line, "options", err) < 0 ||
+        append_all(secret_lines, parse_line, "secret", err) < 0)
         return -1;
     return append_all(json_object_get(sources.spec, "host-port"), parse_host_port, "host-port",
                       err);
@@ -134,8 +138,7 @@ const struct rules *policy_rules(void)
 
     /* All that was checked is added first, so a failure can only leave out rules that allow. */
     if (read_rules(json_object_get(sources.live, "rules"), &err) < 0 ||
-        (mode != POLICY_NONE &&
-         presets_append(&table, json_object_get(sources.spec, "drop-preset"), urls, &err) < 0))
+        (mode != POLICY_NONE && presets_append(&table, sources.spec, urls, &err) < 0))
         log_line("%s", err.text);
     rules_index(&table);
     return &table;

@@ -1,6 +1,6 @@
 /*
  * What the user has said about the network, and the one rule table that follows from it: live
- * rules, newest first; the options' rules; the host ports; the presets.
+ * rules, newest first; the options' rules; the secrets' hosts; the host ports; the presets.
  *
  * A "line" is a rule with its action: "allow example.com:443".
  */

@@ -50,6 +50,7 @@ static const struct preset {
     const char *rules;
     const struct settings *settings;
     bool has_image_sources;
+    const char *option; /* a switch that it goes with, in the place of being a default */
 } presets[] = {
     {
         .name = "models",
@@ -75,6 +76,11 @@ static const struct preset {
         .rules = "archive.ubuntu.com:80 security.ubuntu.com:80 dl-cdn.alpinelinux.org:443",
         .settings = system_settings,
         .has_image_sources = true,
+    },
+    {
+        .name = "ssh-agent",
+        .rules = "github.com:22 gitlab.com:22 bitbucket.org:22 codeberg.org:22",
+        .option = "ssh-agent",
     },
 };
 
@@ -196,22 +202,26 @@ static int append_preset(struct rules *rules, const struct preset *preset,
     return append_mirrors(rules, preset->name, *urls, err);
 }
 
-static bool is_dropped(const struct preset *preset, const json_t *dropped)
+static bool is_dropped(const struct preset *preset, const json_t *spec)
 {
+    const json_t *dropped = json_object_get(spec, "drop-preset");
+
+    if (preset->option && !json_is_true(json_object_get(spec, preset->option)))
+        return true;
     for (size_t i = 0; i < json_array_size(dropped); i++) {
         const char *name = json_string_value(json_array_get(dropped, i));
 
-        if (!strcmp(name, preset->name) || !strcmp(name, PRESETS_ALL))
+        if (!strcmp(name, preset->name) || (!preset->option && !strcmp(name, PRESETS_ALL)))
             return true;
     }
     return false;
 }
 
-int presets_append(struct rules *rules, const json_t *dropped, const json_t *image_sources,
+int presets_append(struct rules *rules, const json_t *spec, const json_t *image_sources,
                    struct error *err)
 {
     for (const struct preset *preset = presets; preset < presets + ARRAY_SIZE(presets); preset++)
-        if (!is_dropped(preset, dropped) && append_preset(rules, preset, image_sources, err) < 0)
+        if (!is_dropped(preset, spec) && append_preset(rules, preset, image_sources, err) < 0)
             return -1;
     return 0;
 }

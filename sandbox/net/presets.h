@@ -11,8 +11,8 @@
 int presets_check_name(const char *name, struct error *err);
 
 /*
- * Appends the rules of each preset that `dropped`, an array of names, does not hold. Their origin
+ * Appends the rules of each preset that the spec does not drop. Their origin
  * is the preset's name. `image_sources` is an array of the URLs that the image installs from.
  */
-int presets_append(struct rules *rules, const json_t *dropped, const json_t *image_sources,
+int presets_append(struct rules *rules, const json_t *spec, const json_t *image_sources,
                    struct error *err);

@@ -13,6 +13,7 @@
 #include "sandbox/net/names.h"
 #include "sandbox/net/orders.h"
 #include "sandbox/net/resolver.h"
+#include "sandbox/net/secrets.h"
 #include "sandbox/net/upstream.h"
 
 #define STAND_IN_TTL 1 /* a rule may open the name at any moment */
@@ -122,7 +123,8 @@ void questions_answer(const struct net_report *report)
     struct question *question = &questions[NET_SLOT(report->id)];
     if (verdict.reason != VERDICT_ALLOWED) {
         deny(report, verdict);
-    } else if (type == ns_t_a && upstream_for(&(struct remote){.name = name})) {
+    } else if (type == ns_t_a &&
+               (secrets_have_name(name) || upstream_for(&(struct remote){.name = name}))) {
         give_stand_in(report->id, name);
     } else {
         question->id = report->id;

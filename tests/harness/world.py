@@ -45,7 +45,7 @@ RECORDS = [
 
 SET_UP = f"""
 touch remote; unshare --net=remote true
-mount --bind resolv.conf /etc/resolv.conf; mount --bind hosts /etc/hosts
+for file in resolv.conf hosts passwd; do mount --bind $file /etc/$file; done
 open_ports='echo 0 >/proc/sys/net/ipv4/ip_unprivileged_port_start'
 eval "$open_ports"; echo "$(id -g) $(id -g)" >/proc/sys/net/ipv4/ping_group_range
 ip -batch - <<END
@@ -160,6 +160,8 @@ class World:
         self.directory = directory
         (directory / "resolv.conf").write_text(RESOLV_CONF)
         (directory / "hosts").write_text("127.0.0.1 localhost looped.test\n")
+        account = f"tester:x:{os.getuid()}:{os.getgid()}::{directory}:/bin/sh\n"
+        (directory / "passwd").write_text(account)
         namespaces = ["unshare", "--map-current-user", "--keep-caps", "--net", "--mount"]
         holder = subprocess.Popen(
             [*namespaces, "sh", "-ec", SET_UP],

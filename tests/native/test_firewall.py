@@ -2,102 +2,21 @@
 
 import contextlib
 import ipaddress
-import itertools
 import json
 import random
-import resource
 import socket
 import struct
-import subprocess
 
 import pytest
 
-from tests.harness.host import BUILD
+from tests.harness.firewall import A, ADDRESSES, HTTP, INVALID, OTHER, QUESTION, TLS
 from tests.harness.wait import PATIENCE_S
 from tests.harness.world import HOST, LONE, PRIVATE, RESOLV_CONF, SHARED, SILENT, UNNAMED
 
-OPEN, NAME, CLOSE, QUESTION = range(4)
-CONNECTED, PASS, DROP, _, ADDRESSES, RECORDS, SET_RATE = range(7)
-TLS, HTTP, OTHER, INVALID = range(4)
-A, MX, TXT, AAAA, SRV, HTTPS = 1, 15, 16, 28, 33, 65
+MX, TXT, AAAA, SRV, HTTPS = 15, 16, 28, 33, 65
 NXDOMAIN, REFUSED = 3, 5
 GATEWAY = "192.168.127.1"
 STAND_INS = ipaddress.ip_network("198.19.0.0/16")
-
-
-class Device:
-    def __init__(self, world, directory, rules, env, files, spec):
-        def prepare():
-            world.host.enter()
-            resource.setrlimit(resource.RLIMIT_NOFILE, (files, files))
-
-        self.channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        self.channel.settimeout(PATIENCE_S)
-        self.ids = itertools.count()
-        self.sockets = {}
-        with theirs:
-            spec = json.dumps({"rules": rules, **spec})
-            self.process = subprocess.Popen(
-                [BUILD / "sanitized/tests/net-broker", str(theirs.fileno()), spec],
-                pass_fds=[theirs.fileno()],
-                preexec_fn=prepare,
-                cwd=directory,
-                env={"HOME": str(directory), **env},
-                stdout=subprocess.PIPE,
-            )
-
-    def report(self, kind, number, fields, name=""):
-        self.channel.send(struct.pack("II24s256s", kind, number, fields, name.encode()))
-
-    def order(self):
-        packet, fds, _, _ = socket.recv_fds(self.channel, 70000, 1)
-        kind, number, first, second = struct.unpack_from("IIII", packet)
-        for fd in fds:
-            self.sockets[number] = socket.socket(fileno=fd)
-            self.sockets[number].settimeout(PATIENCE_S)
-        return kind, number, first, packet[16:]
-
-    def ask(self, name, record_type=A):
-        """The addresses, the whole reply, or the code of a failure."""
-        self.report(QUESTION, 0, struct.pack("H", record_type), name)
-        kind, _, rcode, payload = self.order()
-        if kind == RECORDS:
-            return payload
-        return rcode or [str(ipaddress.ip_address(n)) for n, in struct.iter_unpack("I", payload)]
-
-    def begin(self, target, port, protocol=socket.IPPROTO_TCP):
-        address = target if target[0].isdigit() else self.ask(target)[0]
-        self.flow = next(self.ids)
-        fields = struct.pack("IHB", int(ipaddress.ip_address(address)), port, protocol)
-        self.report(OPEN, self.flow, fields)
-
-    def open(self, *destination):
-        """The connected socket, or None."""
-        self.begin(*destination)
-        kind, number, self.checks_name, _ = self.order()
-        assert number == self.flow and kind in (CONNECTED, DROP)
-        return self.sockets.get(number)
-
-    def claim(self, claim, name=""):
-        assert self.checks_name
-        self.report(NAME, self.flow, struct.pack("I", claim), name)
-        return self.order()[0] == PASS
-
-    def close(self, ending=0, sent=0, received=0):
-        self.report(CLOSE, self.flow, struct.pack("QQI", sent, received, ending))
-
-    def finish(self):
-        """The denials."""
-        if self.process.returncode is None:
-            self.channel.close()
-            self.denials = json.loads(self.process.communicate(timeout=PATIENCE_S)[0])
-            for stream in self.sockets.values():
-                stream.close()
-        assert self.process.returncode == 0
-        return self.denials
-
-    def reasons(self):
-        return [(d["name"], d["port"], d["reason"], d["allow"]) for d in self.finish()]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -106,18 +25,6 @@ def servers(world):
     for port in 22, 80, 443, 4873:
         world.remote.listen("0.0.0.0", port)
         world.host.listen("0.0.0.0", port)
-
-
-@pytest.fixture
-def device(world, tmp_path):
-    with contextlib.ExitStack() as cleanup:
-
-        def start(*rules, env={}, files=1024, **spec):
-            made = Device(world, tmp_path, rules, env, files, spec)
-            cleanup.callback(made.finish)
-            return made
-
-        yield start
 
 
 def test_a_denied_name_is_never_asked_upstream(device, world):

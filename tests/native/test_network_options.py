@@ -17,6 +17,13 @@ import pytest
         ("--rate-limit 10mbit", "not a rate"),
         ("--host-port 0", "1 to 65535"),
         ("--host-port 53", "DNS"),
+        ("--secret KEY", "NAME@HOST"),
+        ("--secret KEY@*.example.com", "single names"),
+        ("--secret KEY@10.0.0.0/8", "single names"),
+        ("--secret KEY@example.com", "KEY has no value: export it"),
+        ("--secret HOME@example.com -e HOME", "would put it in the guest"),
+        ("--secret HOME@example.com --net none", "no effect with --net none"),
+        ("--ssh-agent", "eval $(ssh-agent)"),
         ("-p 80:0", "1 to 65535"),
         ("-p 80/sctp", "tcp or udp"),
         ("-p example.com:80:80", "not an IPv4 address"),
@@ -41,3 +48,18 @@ def test_a_port_in_use_on_either_loopback_is_an_error(agentvm, address, family):
         port = taken.getsockname()[1]
         result = agentvm.run("-p", f"{port}:80", "--", "true", check=False)
     assert result.returncode == 125 and f"{port}: Address already in use" in result.stderr.decode()
+
+
+@pytest.mark.parametrize(
+    "option, env, words",
+    [
+        ("--secret=KEY=hush@example.com", {}, "not its value"),
+        ("--secret=KEY@example.com", {"KEY": "hush\r\nX-More: 1"}, "one line"),
+        ("--secret=KEY@example.com", {"KEY": "hush" * 4097}, "16 KiB"),
+        ("--ssh-agent", {"SSH_AUTH_SOCK": "/gone"}, "no ssh-agent answers at /gone"),
+    ],
+)
+def test_a_bad_credential_is_named_but_not_shown(agentvm, option, env, words):
+    result = agentvm.run(option, "--", "true", env=env, check=False)
+    assert result.returncode == 125 and words in result.stderr.decode()
+    assert b"hush" not in result.stderr and not list(agentvm.home.glob("**/sandbox.json"))

@@ -1,7 +1,7 @@
 /*
  * net-broker FD SPEC: the supervisor's firewall alone, serving proto/net.h on descriptor FD until
  * that closes. SPEC holds the network options as JSON. The audit log goes in the working directory,
- * and the denials go to standard output at the end.
+ * and standard output gets two lines of JSON: the secrets' variables, and at the end the denials.
  */
 #include <fcntl.h>
 #include <unistd.h>
@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "sandbox/net/broker.h"
 #include "sandbox/net/denials.h"
+#include "sandbox/net/secrets.h"
 
 static bool device_gone;
 
@@ -18,6 +19,14 @@ static void hung_up(struct event_watch *watch, unsigned events)
     (void)watch;
     (void)events;
     device_gone = true;
+}
+
+static void print_line(json_t *value)
+{
+    json_dumpf(value, stdout, 0);
+    putchar('\n');
+    fflush(stdout);
+    json_decref(value);
 }
 
 int main(int argc, char **argv)
@@ -35,11 +44,11 @@ int main(int argc, char **argv)
         log_line("%s", err.text);
         return 1;
     }
+    print_line(secrets_environment());
     events_watch(&hang_up, dup(channel), EPOLLRDHUP);
     while (!device_gone)
         events_turn();
     broker_close();
-
-    json_auto_t *denials = denials_list(0);
-    return json_dumpfd(denials, STDOUT_FILENO, 0) < 0;
+    print_line(denials_list(0));
+    return 0;
 }

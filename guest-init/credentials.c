@@ -1,0 +1,60 @@
+/* The image's own store of certificates is left alone, so that its packages can still update it. */
+#include "guest-init/credentials.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/fd.h"
+#include "base/file.h"
+#include "guest-init/root.h"
+#include "proto/credentials.h"
+#include "proto/json.h"
+
+#define BUNDLE_MAX (16 * MIB)
+
+static char *read_system_bundle(void)
+{
+    static const char *const places[] = {
+        "/etc/ssl/certs/ca-certificates.crt", /* Debian, Alpine, Arch */
+        "/etc/pki/tls/certs/ca-bundle.crt",   /* Fedora */
+        "/etc/ssl/ca-bundle.pem",             /* SUSE */
+    };
+    struct error missing;
+    char *bundle = NULL;
+
+    for (size_t i = 0; i < ARRAY_SIZE(places) && !bundle; i++)
+        bundle = file_read(AT_FDCWD, places[i], BUNDLE_MAX, NULL, &missing);
+    return bundle;
+}
+
+static int write_public(const char *path, const char *text, struct error *err)
+{
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
+
+    if (fd < 0 || fd_write_all(fd, text, strlen(text)) < 0)
+        return error_errno(err, "cannot write %s", path);
+    return 0;
+}
+
+static int trust(const char *authority, struct error *err)
+{
+    AUTO_FREE char *system = read_system_bundle();
+    AUTO_FREE char *bundle = must_format("%s%s", authority, system ?: "");
+
+    if (write_public(CREDENTIALS_AUTHORITY, authority, err) < 0)
+        return -1;
+    return write_public(CREDENTIALS_BUNDLE, bundle, err);
+}
+
+int credentials_provide(const json_t *network, struct error *err)
+{
+    const char *authority = json_get_text(network, "authority");
+    const char *known_hosts = json_get_text(network, "known-hosts");
+
+    if ((authority || known_hosts) && root_make_dir(AT_FDCWD, CREDENTIALS_DIR, err) < 0)
+        return -1;
+    if (authority && trust(authority, err) < 0)
+        return -1;
+    /* ssh reads this second name too, which leaves the first to the image. */
+    return known_hosts ? root_provide_file("/etc/ssh/ssh_known_hosts2", known_hosts, err) : 0;
+}

@@ -1,0 +1,9 @@
+/* What the guest needs in order to use credentials that stay on the host. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/error.h"
+
+/* Writes the files of proto/credentials.h and the known hosts, as far as `network` has them. */
+int credentials_provide(const json_t *network, struct error *err);

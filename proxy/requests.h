@@ -1,0 +1,24 @@
+/* The guest's HTTP/1.1 requests on one connection, checked and written again with the secrets. */
+#pragma once
+
+#include <http_parser.h>
+
+#include "base/buffer.h"
+#include "proto/proxy.h"
+
+struct requests {
+    const struct proxy_connection *server;
+    struct buffer *out;
+    bool any_seen;       /* a request's head has been read, or has failed */
+    const char *refusal; /* a status and its reason. Once it is set, nothing more goes out */
+
+    http_parser parser;
+    struct buffer target, name, value, head;
+    unsigned hosts;
+    bool in_value, in_body, upgraded;
+};
+
+void requests_open(struct requests *requests, const struct proxy_connection *server,
+                   struct buffer *out);
+void requests_take(struct requests *requests, const char *bytes, size_t size);
+void requests_close(struct requests *requests);
