@@ -8,6 +8,7 @@ cli_handler cli_stop, cli_pause, cli_resume, cli_destroy, cli_prune;
 cli_handler cli_status, cli_list;
 cli_handler cli_logs;
 cli_handler cli_trust;
+cli_handler cli_agent, cli_agent_login, cli_work, cli_pr;
 cli_handler cli_diff, cli_apply;
 cli_handler cli_cp, cli_image_export;
 cli_handler cli_image_pull, cli_image_import, cli_image_list, cli_image_remove, cli_image_prune;

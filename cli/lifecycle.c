@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/report.h"
 #include "cli/review/review.h"
+#include "cli/work/work.h"
 #include "proto/record.h"
 #include "sdk/connection.h"
 #include "sdk/sandboxes.h"
@@ -27,14 +28,19 @@ int cli_stop(const struct invocation *invocation, struct error *err)
 
 static int destroy_unless_work_is_lost(const char *name, struct error *err)
 {
-    return review_check_applied(name, err) < 0 ? -1 : sandboxes_destroy(name, err);
+    return review_check_applied(name, err) < 0 ? -1 : work_destroy(name, false, err);
+}
+
+static int destroy_in_any_case(const char *name, struct error *err)
+{
+    return work_destroy(name, true, err);
 }
 
 int cli_destroy(const struct invocation *invocation, struct error *err)
 {
     bool forced = json_get_flag(invocation->options, "force");
 
-    return end(invocation, forced ? sandboxes_destroy : destroy_unless_work_is_lost, err);
+    return end(invocation, forced ? destroy_in_any_case : destroy_unless_work_is_lost, err);
 }
 
 static int ask(const struct invocation *invocation, const char *request, struct error *err)

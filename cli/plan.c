@@ -91,14 +91,20 @@ int plan_make(struct plan *plan, const struct invocation *invocation, struct err
 }
 
 /* A kept sandbox's own variables are in it already, and flags that are absent leave it its own. */
-json_t *plan_request(const struct plan *plan, char **argv)
+json_t *plan_options(const struct plan *plan)
 {
     struct error ignored;
     json_auto_t *record = plan->name ? sandboxes_record(plan->name, &ignored) : NULL;
     json_auto_t *earlier =
         options_subtract(json_object_get(record, "options"), json_object_get(record, "implied"));
     json_auto_t *below = options_layer(plan->launch.configured, earlier);
-    json_auto_t *options = options_layer(below, plan->launch.options);
+
+    return options_layer(below, plan->launch.options);
+}
+
+json_t *plan_request(const struct plan *plan, char **argv)
+{
+    json_auto_t *options = plan_options(plan);
 
     return session_request(options, argv);
 }

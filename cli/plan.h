@@ -16,6 +16,8 @@ int plan_make(struct plan *plan, const struct invocation *invocation, struct err
 void plan_free(struct plan *plan);
 #define AUTO_PLAN __attribute__((cleanup(plan_free)))
 
+/* The flags, over those that a kept sandbox had earlier, over the config files. */
+json_t *plan_options(const struct plan *plan);
 /* The request that runs `argv` in the plan's sandbox. */
 json_t *plan_request(const struct plan *plan, char **argv);
 

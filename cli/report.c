@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "cli/commands.h"
+#include "cli/work/work.h"
 #include "sdk/sandboxes.h"
 
 int report_if_json(const struct invocation *invocation, const char *name, struct error *err)
@@ -118,7 +119,11 @@ int cli_status(const struct invocation *invocation, struct error *err)
         return -1;
     if (json_get_text(sandbox, "error"))
         return error_set(err, "%s", json_get_text(sandbox, "error"));
+    if (work_describe(sandbox, err) < 0)
+        return -1;
     if (json_get_flag(invocation->options, "json"))
         return cli_print_json(json_incref(sandbox));
-    return print_status(sandbox);
+    print_status(sandbox);
+    work_print_repositories(sandbox);
+    return 0;
 }

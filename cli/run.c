@@ -13,6 +13,8 @@ int cli_run_timed(const struct invocation *invocation, json_t **phases, struct e
 
     if (plan_make(&plan, invocation, err) < 0)
         return -1;
+    if (invocation->is_bare && json_get_text(plan.effective, "agent"))
+        return cli_agent(invocation, err);
     if (json_get_flag(plan.effective, "detach") && !plan.name)
         return error_set(err, "--detach needs a kept sandbox: add --persist or --name");
     if (launch_sandbox(&plan.launch, &handle, err) < 0)

@@ -2,11 +2,13 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <strings.h>
 #include <termios.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/spawn.h"
+#include "base/text.h"
 
 static struct termios original, raw;
 static int lifeline = -1;
@@ -73,4 +75,20 @@ void terminal_restore(void)
     fd_close(&lifeline);
     if (guard > 0)
         spawn_wait(guard);
+}
+
+bool terminal_can_ask(void)
+{
+    return isatty(STDIN_FILENO) && isatty(STDERR_FILENO);
+}
+
+bool terminal_confirm(const char *question)
+{
+    char answer[64] = "";
+
+    tcflush(STDIN_FILENO, TCIFLUSH); /* what was typed ahead is no answer */
+    fprintf(stderr, "%s [y/N] ", question);
+
+    const char *word = read(STDIN_FILENO, answer, sizeof(answer) - 1) > 0 ? text_trim(answer) : "";
+    return strcasecmp(word, "y") == 0 || strcasecmp(word, "yes") == 0;
 }

@@ -11,3 +11,7 @@ struct winsize terminal_size(void);
 /* Makes standard input raw. It is restored however this process ends, even by SIGKILL. */
 int terminal_take(struct error *err);
 void terminal_restore(void);
+
+bool terminal_can_ask(void);
+/* Whether the user answers yes. */
+bool terminal_confirm(const char *question);

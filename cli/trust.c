@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <string.h>
-#include <termios.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -10,6 +9,7 @@
 #include "base/paths.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/terminal.h"
 #include "sdk/launch.h"
 
 #define APPROVALS "approvals"
@@ -77,25 +77,11 @@ static void show(const struct config *config, const json_t *earlier)
     }
 }
 
-static bool has_terminal(void)
-{
-    return isatty(STDIN_FILENO) && isatty(STDERR_FILENO);
-}
-
 static int ask_and_store(const struct config *config, const json_t *earlier, struct error *err)
 {
-    char answer[64] = "";
-
     show(config, earlier);
-    if (has_terminal()) {
-        tcflush(STDIN_FILENO, TCIFLUSH); /* what was typed ahead is no answer */
-        fputs("Approve? [y/N] ", stderr);
-
-        const char *word =
-            read(STDIN_FILENO, answer, sizeof(answer) - 1) > 0 ? text_trim(answer) : "";
-        if (strcasecmp(word, "y") != 0 && strcasecmp(word, "yes") != 0)
-            return error_set(err, "%s is not approved: --no-config runs without it", config->path);
-    }
+    if (terminal_can_ask() && !terminal_confirm("Approve?"))
+        return error_set(err, "%s is not approved: --no-config runs without it", config->path);
     return store_approval(config, err);
 }
 
@@ -106,7 +92,7 @@ int trust_require(const struct config *config, struct error *err)
 
     if (earlier ? json_equal(earlier, now) : !config->risky)
         return 0;
-    if (has_terminal())
+    if (terminal_can_ask())
         return ask_and_store(config, earlier, err);
     if (!earlier)
         return error_set(err,

@@ -34,6 +34,7 @@ struct command {
     bool is_terminal, to_log, has_ended, timed_out;
     bool is_unclaimed; /* a terminal that no one has seen end */
     uint16_t status;
+    json_t *role; /* as its request named it, or NULL */
     struct event_timer timeout;
     struct link_sink input;
     struct output outputs[2];
@@ -153,6 +154,7 @@ static void sweep(void)
         if (command->outputs[0].watch.fd < 0 && command->outputs[1].watch.fd < 0 &&
             process_forget(&command->process)) {
             LIST_REMOVE(command, entry);
+            json_decref(command->role);
             free(command);
         }
     }
@@ -211,6 +213,7 @@ static struct command *create(struct link *link, const struct process *process,
     command->process = *process;
     command->is_terminal = command->is_unclaimed = json_object_get(request, "terminal");
     command->to_log = json_get_flag(request, "log");
+    command->role = json_incref(json_object_get(request, "role"));
     command->timeout.expired = time_is_up;
     link_sink_open(&command->input, process->streams[0]);
     for (int i = 0; i < 2; i++)
@@ -220,30 +223,6 @@ static struct command *create(struct link *link, const struct process *process,
         events_start_timer(&command->timeout, (uint64_t)json_get_number(request, "timeout"));
     LIST_INSERT_HEAD(&commands, command, entry);
     return command;
-}
-
-static void start(struct link *link, const struct link_frame *frame)
-{
-    json_auto_t *request = json_loadb(frame->payload, frame->header.length, 0, NULL);
-    uint32_t handle = frame->header.handle;
-    struct process process;
-    struct error err;
-
-    if (process_start(&process, request, &err) < 0)
-        return tell_failure(link, handle, STATUS_CANNOT_RUN, err.text);
-
-    struct command *command = create(link, &process, request);
-    give_handle(command, handle);
-    if (command->to_log) {
-        int failure = process_check_start(&command->process, &err);
-
-        if (failure) {
-            tell_failure(link, handle, failure, err.text);
-            return release(command, false);
-        }
-        tell(command, LINK_STARTED, 0, NULL, 0);
-    }
-    settle(command);
 }
 
 /* A running terminal with no client, or else one with a client, or else one that has ended. */
@@ -260,12 +239,35 @@ static struct command *choose_terminal(void)
     return best;
 }
 
-static void resize(const struct command *command, const struct link_frame *frame)
+static struct winsize size_in(const struct link_frame *frame)
 {
     struct winsize size;
 
-    if (link_payload(frame, &size, sizeof(size)) && size.ws_row)
+    return link_payload(frame, &size, sizeof(size)) ? size : (struct winsize){0};
+}
+
+static void resize(const struct command *command, struct winsize size)
+{
+    if (size.ws_row)
         ioctl(command->outputs[0].watch.fd, TIOCSWINSZ, &size);
+}
+
+static void hand_over(struct command *command, uint32_t handle, struct winsize size)
+{
+    if (command->handle)
+        tell(command, LINK_DETACHED, 0, NULL, 0);
+    give_handle(command, handle);
+    command->to_log = false;
+    for (size_t at = 0; at < command->replay.length; at += LINK_DATA_MAX)
+        tell(command, LINK_DATA, STDOUT_FILENO, buffer_bytes(&command->replay) + at,
+             MIN(command->replay.length - at, LINK_DATA_MAX));
+    command->outputs[0].credit -= (uint32_t)command->replay.length;
+    resize(command, size);
+
+    pid_t foreground = tcgetpgrp(command->outputs[0].watch.fd);
+    if (foreground > 0) /* even if the size is the same, so that it draws its screen again */
+        kill(-foreground, SIGWINCH);
+    settle(command);
 }
 
 static void attach(struct link *link, const struct link_frame *frame)
@@ -275,19 +277,52 @@ static void attach(struct link *link, const struct link_frame *frame)
     if (!command)
         return tell_failure(link, frame->header.handle, STATUS_OUR_FAILURE,
                             "no command with a terminal is running: start one with exec");
-    if (command->handle)
-        tell(command, LINK_DETACHED, 0, NULL, 0);
-    give_handle(command, frame->header.handle);
-    command->to_log = false;
-    for (size_t at = 0; at < command->replay.length; at += LINK_DATA_MAX)
-        tell(command, LINK_DATA, STDOUT_FILENO, buffer_bytes(&command->replay) + at,
-             MIN(command->replay.length - at, LINK_DATA_MAX));
-    command->outputs[0].credit -= (uint32_t)command->replay.length;
-    resize(command, frame);
+    hand_over(command, frame->header.handle, size_in(frame));
+}
 
-    pid_t foreground = tcgetpgrp(command->outputs[0].watch.fd);
-    if (foreground > 0) /* even if the size is the same, so that it draws its screen again */
-        kill(-foreground, SIGWINCH);
+/* In place of starting a second terminal in one role, the client gets the one that was left. */
+static bool rejoin(const json_t *request, uint32_t handle)
+{
+    const json_t *terminal = json_object_get(request, "terminal");
+    struct command *command;
+
+    if (!terminal || !json_get_flag(request, "rejoin"))
+        return false;
+    LIST_FOREACH (command, &commands, entry) {
+        if (command->is_unclaimed && !command->has_ended && !command->handle &&
+            json_equal(command->role, json_object_get(request, "role"))) {
+            hand_over(command, handle,
+                      (struct winsize){.ws_row = (uint16_t)json_get_number(terminal, "rows"),
+                                       .ws_col = (uint16_t)json_get_number(terminal, "columns")});
+            return true;
+        }
+    }
+    return false;
+}
+
+static void start(struct link *link, const struct link_frame *frame)
+{
+    json_auto_t *request = json_loadb(frame->payload, frame->header.length, 0, NULL);
+    uint32_t handle = frame->header.handle;
+    struct process process;
+    struct error err;
+
+    if (rejoin(request, handle))
+        return;
+    if (process_start(&process, request, &err) < 0)
+        return tell_failure(link, handle, STATUS_CANNOT_RUN, err.text);
+
+    struct command *command = create(link, &process, request);
+    give_handle(command, handle);
+    if (command->to_log) {
+        int failure = process_check_start(&command->process, &err);
+
+        if (failure) {
+            tell_failure(link, handle, failure, err.text);
+            return release(command, false);
+        }
+        tell(command, LINK_STARTED, 0, NULL, 0);
+    }
     settle(command);
 }
 
@@ -314,7 +349,7 @@ static void obey(struct command *command, const struct link_frame *frame)
     case LINK_EOF:
         return end_input(command);
     case LINK_RESIZE:
-        return resize(command, frame);
+        return resize(command, size_in(frame));
     case LINK_SIGNAL:
         if (!command->has_ended)
             process_signal(&command->process, (int)number);

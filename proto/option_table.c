@@ -87,6 +87,14 @@ const struct option_row option_rows[] = {
     {"without-landlock", 0, NULL, SANDBOX, parse_switch,
      "accept weaker confinement on a host that has no Landlock"},
 
+    {"agent", 0, "RUNNER", IN_FILES, parse_text,
+     "the runner to start; in a config file, also for the bare command"},
+    {"resume", 0, NULL, 0, parse_switch, "go on with the agent's last conversation"},
+    {"update", 0, NULL, 0, parse_switch, "install the runner's newest version first"},
+    {"base", 0, "REF", 0, parse_text, "start new branches here, and not at HEAD"},
+    {"title", 0, "TEXT", 0, parse_text, "the title of each pull request"},
+    {"draft", 0, NULL, 0, parse_switch, "open pull requests as drafts"},
+
     {"no-config", 0, NULL, 0, parse_switch, "read no agentvm.conf"},
     {"quiet", 'q', NULL, IN_FILES, parse_switch, "print no progress and no notices"},
     {"json", 0, NULL, 0, parse_switch, "print JSON"},

@@ -106,6 +106,8 @@ json_t *command_plan(const struct sandbox *sandbox, const json_t *request, struc
                   tool ? plan_tool_environment(sandbox) : plan_environment(sandbox, request),
                   "user", user ? user : command_plan_user(sandbox), "timeout", timeout, "tool",
                   tool, "terminal", json_object_get(request, "terminal"));
+    json_object_set(plan, "role", json_object_get(request, "role"));
+    json_object_set(plan, "rejoin", json_object_get(request, "rejoin"));
     plan_directory(sandbox, request, plan);
     return plan;
 }

@@ -47,6 +47,27 @@ static int tell_share(const struct shares *shares, unsigned index)
     return tell(shares, &(struct fs_message){FS_GUEST_PATH, .share = index}, item->share.guest, -1);
 }
 
+/*
+ * A read-only directory that is mounted in its own place, within a writable share, shows there as
+ * a shadow does. Otherwise the guest could unmount it, and write.
+ */
+static int tell_covered(const struct shares *shares, unsigned index)
+{
+    const struct share *outer = &shares->items[index].share;
+
+    for (unsigned i = 0; i < shares->count && !outer->read_only; i++) {
+        const struct share *inner = &shares->items[i].share;
+        const char *on_host = guard_below(inner->host, outer->host);
+        const char *in_guest = guard_below(inner->guest, outer->guest);
+
+        if (inner->read_only && inner->is_directory && on_host && in_guest &&
+            strcmp(on_host, in_guest) == 0 &&
+            tell(shares, &(struct fs_message){FS_SHADOW, .share = index}, on_host, -1) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 int shares_serve(struct shares *shares, int channel, struct error *err)
 {
     const struct guard *guard = &shares->guard;
@@ -56,6 +77,8 @@ int shares_serve(struct shares *shares, int channel, struct error *err)
     for (unsigned i = 0; i < shares->count; i++)
         if (tell_share(shares, i) < 0)
             return error_errno(err, "cannot share %s", shares->items[i].given);
+    for (unsigned i = 0; i < shares->count && result == 0; i++)
+        result = tell_covered(shares, i);
     for (unsigned i = 0; i < guard->rule_count && result == 0; i++)
         result = tell(shares, &(struct fs_message){FS_RULE, .value = guard->rules[i].effect},
                       guard->rules[i].pattern, -1);

@@ -47,6 +47,14 @@ json_t *sandboxes_record(const char *name, struct error *err)
     return NULL;
 }
 
+bool sandboxes_is_running(const char *name)
+{
+    struct error absent;
+    AUTO_CLOSE int dir = record_open_dir(name, &absent);
+
+    return dir >= 0 && record_is_locked(dir);
+}
+
 static json_t *ask_status(int dir, const char *name)
 {
     AUTO_DISCONNECT struct connection connection = CONNECTION_CLOSED;

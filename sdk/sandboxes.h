@@ -13,6 +13,8 @@ json_t *sandboxes_list(struct error *err);
 json_t *sandboxes_of_directory(const char *path, struct error *err);
 /* The stored record. Fails with the code ENOENT if there is no such sandbox. */
 json_t *sandboxes_record(const char *name, struct error *err);
+/* Whether it has a supervisor, as it has while it starts, is paused or stops. */
+bool sandboxes_is_running(const char *name);
 
 /* Each returns once the sandbox has ended. One that does not exist is no error. */
 int sandboxes_stop(const char *name, struct error *err);

@@ -1,0 +1,24 @@
+/*
+ * A sandbox's directory on the host for its agents' conversations and memory. The guest has it as
+ * /agent and can write anything there, so no link in it is followed, and nothing in it is read.
+ */
+#pragma once
+
+#include "cli/agent/runner.h"
+
+#define HOME_IN_GUEST "/agent"
+#define HOME_GIT_SETTINGS ".gitconfig"
+
+/* For the caller to free. */
+char *home_path(const char *sandbox, struct error *err);
+
+struct home_contents {
+    const char *sandbox;
+    const struct runner *runner;
+    const char *project;      /* the directory in which git knows the user's name */
+    const char *git_settings; /* further ones */
+    const char *note;         /* further lines for the agent */
+};
+
+/* Makes it, and writes the note, git's settings and a copy of the user's settings for the agent. */
+int home_furnish(const struct home_contents *contents, struct error *err);

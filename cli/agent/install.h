@@ -1,0 +1,41 @@
+/*
+ * Installs runners. That happens in a sandbox with no shares and none of the user's variables,
+ * and its root becomes an image, which all projects on the same --image then have in common.
+ */
+#pragma once
+
+#include "cli/agent/runner.h"
+#include "sdk/launch.h"
+
+struct installation {
+    char *image;
+    char *registry; /* the URL that npm used, fit to be allowed; or "" */
+    int lock;       /* no one else installs the runner meanwhile */
+};
+#define INSTALLATION_NONE ((struct installation){.lock = -1})
+
+/*
+ * Finds the image, or makes it; with `renew`, makes it in any case. `options` are those in force,
+ * of which the image, the machine and the network count.
+ */
+int install_image(struct installation *installation, const struct runner *runner,
+                  const json_t *options, bool renew, struct error *err);
+void installation_free(struct installation *installation);
+#define AUTO_INSTALLATION __attribute__((cleanup(installation_free)))
+
+/* For a kept sandbox, whose disk is only good on top of the very image that it was made on. */
+int install_in_place(const char *sandbox, const struct runner *runner, bool quiet,
+                     struct error *err);
+
+/* Notes that the sandbox has the runner, as it is now described. */
+int install_record(const char *sandbox, const struct runner *runner, const char *registry,
+                   struct error *err);
+/* The registry that was noted, for the caller to free, or NULL if the sandbox lacks the runner. */
+char *install_recorded_registry(const char *sandbox, const struct runner *runner);
+
+/* Adds what an installation has to reach to `options`. */
+void install_allow_sources(json_t *options, const struct runner *runner, const char *registry);
+
+/* A throwaway sandbox with no shares, on `image` or the user's, with `own` below their options. */
+int install_launch_bare(struct sandbox_handle *handle, const json_t *options, const json_t *own,
+                        const char *image, struct error *err);
