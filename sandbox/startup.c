@@ -4,6 +4,7 @@
 
 #include "sandbox/commands.h"
 #include "sandbox/log.h"
+#include "sandbox/net/denials.h"
 #include "sandbox/sandbox.h"
 
 struct waiting_client {
@@ -124,8 +125,10 @@ static void step_ended(struct command_waiter *waiter, json_t *outcome)
         error_set(&err, "%s: %s", name, reason);
     else if (status)
         error_set(&err, "%s failed with status %d", name, status);
-    if (status)
+    if (status) {
+        denials_suggest(json_object_get(outcome, "denials"), &err);
         return sandbox_abandon(sandbox, &err);
+    }
     json_decref(outcome);
     if (json_get_flag(step, "tool")) {
         json_object_set_new(sandbox->record, "set-up", json_true());

@@ -1,8 +1,8 @@
 #include "sandbox/net/denials.h"
 
-#include <netinet/in.h>
 #include <string.h>
 
+#include "proto/json.h"
 #include "sandbox/net/audit.h"
 
 static const struct {
@@ -101,6 +101,16 @@ void denials_record(const struct remote *remote, struct verdict verdict, const c
     json_object_set_new(denial, "serial", json_integer((json_int_t)++total));
     json_object_set_new(denials, key, denial);
     audit_denial(remote, reasons[verdict.reason].word);
+}
+
+void denials_suggest(const json_t *list, struct error *err)
+{
+    const char *rule = json_get_text(json_array_get(list, json_array_size(list) - 1), "allow");
+    size_t used = strlen(err->text);
+
+    if (rule)
+        snprintf(err->text + used, sizeof(err->text) - used,
+                 "; the firewall denied it something that --allow %s lets through", rule);
 }
 
 uint64_t denials_total(void)

@@ -12,6 +12,9 @@ json_t *denial_describe(const struct remote *remote, struct verdict verdict, con
 /* Counts it, and writes it to the audit log. */
 void denials_record(const struct remote *remote, struct verdict verdict, const char *detail);
 
+/* Adds to a failure's text the rule that the latest of `list`, from denials_list, lacked. */
+void denials_suggest(const json_t *list, struct error *err);
+
 /* How many there have been, repeats included. */
 uint64_t denials_total(void);
 /* A new array of those that have been seen since the total was `since`, oldest first. */

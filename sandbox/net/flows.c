@@ -25,6 +25,7 @@
 
 /* Flows leave this many descriptors to the rest of the supervisor. */
 #define DESCRIPTORS_KEPT 256
+#define SPARE_ADDRESSES_MAX 3
 
 struct flow {
     uint32_t id;
@@ -42,6 +43,8 @@ struct flow {
     int socket;
     uint64_t began;
     struct lookup lookup;
+    uint32_t spare_addresses[SPARE_ADDRESSES_MAX]; /* the guest cannot try a stand-in's others */
+    unsigned spare_count;
     struct dial dial;
     LIST_ENTRY(flow) link;
 };
@@ -97,16 +100,28 @@ static void deny(struct flow *flow, struct verdict verdict, const char *detail)
     drop(flow, flow->state == CONNECTED ? "denied" : NULL);
 }
 
+static void advance(struct flow *flow);
+
+static void dial_failed(struct flow *flow, const struct error *err)
+{
+    if (flow->by_proxy) {
+        deny(flow, (struct verdict){.reason = VERDICT_PROXY}, err->text);
+    } else if (flow->spare_count) {
+        flow->remote.address = flow->spare_addresses[--flow->spare_count];
+        flow->excused &= ~BIT(VERDICT_PRIVATE); /* that answer was about one address */
+        advance(flow);
+    } else {
+        drop(flow, "unreachable");
+    }
+}
+
 static void dialled(struct dial *dial, int socket, const struct error *err)
 {
     struct flow *flow = container_of(dial, struct flow, dial);
     struct net_order connected = {.kind = NET_CONNECTED, .id = flow->id};
 
     if (socket < 0) {
-        if (flow->by_proxy)
-            deny(flow, (struct verdict){.reason = VERDICT_PROXY}, err->text);
-        else
-            drop(flow, "unreachable");
+        dial_failed(flow, err);
         return;
     }
     flow->socket = socket;
@@ -188,6 +203,8 @@ static void resolved(struct lookup *lookup, const struct answer *answer)
         drop(flow, "unresolved");
     } else {
         flow->remote.address = answer->addresses[0];
+        for (unsigned i = MIN(answer->count - 1, SPARE_ADDRESSES_MAX); i; i--)
+            flow->spare_addresses[flow->spare_count++] = answer->addresses[i];
         advance(flow);
     }
 }

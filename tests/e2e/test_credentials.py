@@ -41,7 +41,9 @@ def forge(world):
     sshd = world.remote.start("/usr/sbin/sshd", "-Def/dev/null", *(f"-o{s}" for s in settings))
     world.host.start("ssh-agent", "-Da", home / "agent", stdout=subprocess.DEVNULL)
     env = {"HOME": str(home), "SSH_AUTH_SOCK": str(home / "agent")}
-    wait_for(lambda: subprocess.run(["ssh-add", "-q", home / "key"], env=env).returncode == 0)
+    # Limited to one server, the key signs only if the guest's ssh can tell the agent which it has.
+    add = ["ssh-add", "-q", "-H", home / ".ssh/known_hosts", "-h", "github.com", home / "key"]
+    wait_for(lambda: subprocess.run(add, env=env).returncode == 0)
     world.remote.await_listener(sshd, 22)
     return env
 

@@ -45,6 +45,8 @@ for listener, handle in [
     (socket.create_server(("127.0.0.1", 7)), echo),
     (socket.create_server(("::1", 8), family=socket.AF_INET6), echo),
     (socket.create_server(("127.0.0.1", 9)), reset),
+    (socket.create_server(("192.168.127.3", 11)), echo),
+    (socket.create_server(("127.0.0.5", 12)), echo),
 ]:
     threading.Thread(target=serve, args=[listener, handle]).start()
 open("/workspace/listening", "w").close()
@@ -267,6 +269,13 @@ def test_a_forward_reaches_the_guests_loopback(box, world, guest_servers):
         world.remote.connect(HOST, 7007)
 
 
+@pytest.mark.parametrize("forward", ["0:11", "localhost:0:127.0.0.5:12"])
+def test_a_forward_reaches_the_guests_other_addresses(box, world, guest_servers, forward):
+    stream = world.host.connect("127.0.0.1", box.forward(forward))
+    stream.shutdown(socket.SHUT_WR)
+    assert read_to_end(stream) == b"bye"
+
+
 def test_a_forward_relays_refusal_and_reset(box, world, guest_servers):
     with pytest.raises(ConnectionResetError):
         world.host.connect("127.0.0.1", box.forward("0:10")).recv(1)
@@ -371,3 +380,9 @@ def test_a_run_goes_through_the_hosts_proxy_and_ends_with_a_hint(agentvm, world,
     assert (result.returncode, result.stdout) == (7, b"hello")
     assert result.stderr.endswith(b"add --allow good.test:81\n")
     assert "CONNECT lone.test:443" in log.read_text() and "good.test" not in log.read_text()
+
+
+def test_a_set_up_that_was_denied_says_so(agentvm, world):
+    options = ["--cpus=1", "--memory=256M", "--on-create", "curl -s http://lone.test", "-p", "0:80"]
+    result = world.adopt(agentvm).run(*options, "--", "true", check=False)
+    assert result.returncode == 125 and b"--allow lone.test:80" in result.stderr

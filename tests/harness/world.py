@@ -186,6 +186,14 @@ class World:
         listening = f"{socket.inet_aton(address)[::-1].hex().upper()}:0035"
         wait_for(lambda: listening in Path(f"/proc/{dnsmasq.pid}/net/tcp").read_text(), "dnsmasq")
 
+    @contextlib.contextmanager
+    def resolving_at(self, address: str) -> Iterator[None]:
+        (self.directory / "resolv.conf").write_text(f"nameserver {address}\n")
+        try:
+            yield
+        finally:
+            (self.directory / "resolv.conf").write_text(RESOLV_CONF)
+
     def questions(self) -> str:
         """The name servers' log. They write a question down before they answer it."""
         return (self.directory / "questions").read_text()

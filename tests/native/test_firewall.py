@@ -11,7 +11,7 @@ import pytest
 
 from tests.harness.firewall import A, ADDRESSES, HTTP, INVALID, OTHER, QUESTION, TLS
 from tests.harness.wait import PATIENCE_S
-from tests.harness.world import HOST, LONE, PRIVATE, RESOLV_CONF, SHARED, SILENT, UNNAMED
+from tests.harness.world import HOST, LONE, PRIVATE, SHARED, SILENT, UNNAMED
 
 MX, TXT, AAAA, SRV, HTTPS = 15, 16, 28, 33, 65
 NXDOMAIN, REFUSED = 3, 5
@@ -150,11 +150,8 @@ def test_a_new_name_server_is_used_at_once(device, world):
     guest = device("allow lone.test")
     assert guest.ask("lone.test") == [LONE]
     world.start_name_server(PRIVATE, [f"host-record=lone.test,{UNNAMED}"])
-    (world.directory / "resolv.conf").write_text(f"nameserver {PRIVATE}\n")
-    try:
+    with world.resolving_at(PRIVATE):
         assert guest.ask("lone.test") == [UNNAMED]
-    finally:
-        (world.directory / "resolv.conf").write_text(RESOLV_CONF)
 
 
 def test_a_name_with_only_ipv6_is_denied_in_those_words(device):
@@ -299,3 +296,12 @@ def test_nonsense_from_the_device_opens_nothing(device):
         while guest.order()[1] != 7:
             pass
     assert not guest.sockets
+
+
+def test_each_address_behind_a_stand_in_is_judged_and_tried(device, world):
+    world.host.listen("127.0.0.3", 7002)
+    world.start_name_server(UNNAMED, [f"host-record=two.test,127.0.0.{n}" for n in (2, 3)])
+    with world.resolving_at(UNNAMED):
+        guest = device("allow two.test", "allow 127.0.0.2", "allow 127.0.0.3")
+        assert all(guest.open("two.test", 7002) for _ in range(4))  # the order rotates
+        assert not device("allow two.test", "allow 127.0.0.2").open("two.test", 7002)
