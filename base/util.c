@@ -3,21 +3,26 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-static void *or_abort(void *block)
+__attribute__((weak)) void out_of_memory(void)
+{
+    abort();
+}
+
+static void *or_give_up(void *block)
 {
     if (!block)
-        abort();
+        out_of_memory();
     return block;
 }
 
 void *must_alloc(size_t size)
 {
-    return or_abort(calloc(1, MAX(size, 1)));
+    return or_give_up(calloc(1, MAX(size, 1)));
 }
 
 void *must_realloc(void *block, size_t size)
 {
-    return or_abort(realloc(block, MAX(size, 1)));
+    return or_give_up(realloc(block, MAX(size, 1)));
 }
 
 char *must_format(const char *format, ...)
@@ -28,5 +33,5 @@ char *must_format(const char *format, ...)
     va_start(args, format);
     int length = vasprintf(&text, format, args);
     va_end(args);
-    return or_abort(length < 0 ? NULL : text);
+    return or_give_up(length < 0 ? NULL : text);
 }

@@ -22,7 +22,10 @@ static inline void free_indirect(void *pointer)
 }
 #define AUTO_FREE __attribute__((cleanup(free_indirect)))
 
-/* These abort when memory runs out. The size must be one that we chose or have bounded. */
+/* Aborts, except in the library, which has its own. */
+void out_of_memory(void) __attribute__((noreturn));
+
+/* These call it when memory runs out. The size must be one that we chose or have bounded. */
 void *must_alloc(size_t size) __attribute__((returns_nonnull, malloc)); /* zeroed */
 void *must_realloc(void *block, size_t size) __attribute__((returns_nonnull));
 char *must_format(const char *format, ...) PRINTF_LIKE(1) __attribute__((returns_nonnull));

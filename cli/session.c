@@ -47,21 +47,17 @@ static json_t *terminal_request(void)
 
 json_t *session_request(const json_t *options, char **argv)
 {
-    static const char *const copied[] = {"user",   "workdir",    "timeout",
-                                         "detach", "entrypoint", "quiet"};
-    json_t *request = json_pack("{ss s[] s[]}", "request", "exec", "argv", "env");
+    json_t *request = command_request(options, (const char *const *)argv);
+    json_auto_t *term = json_object();
     bool at_terminal =
         isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) && !json_get_flag(options, "detach");
     struct error ignored;
 
-    for (; *argv; argv++)
-        json_append_at(request, "argv", json_from_bytes(*argv));
-    for (size_t i = 0; i < ARRAY_SIZE(copied); i++)
-        json_object_set(request, copied[i], json_object_get(options, copied[i]));
     if (json_get_flag(options, "tty") || (at_terminal && !json_get_flag(options, "no-tty")))
         json_object_set_new(request, "terminal", terminal_request());
-    options_set(request, options_find("env"), "TERM", NULL, &ignored);
-    json_array_extend(json_object_get(request, "env"), json_object_get(options, "env"));
+    options_set(term, options_find("env"), "TERM", NULL, &ignored);
+    json_array_insert(json_object_get(request, "env"), 0,
+                      json_array_get(json_object_get(term, "env"), 0));
     return request;
 }
 

@@ -71,9 +71,10 @@ static int execute(const json_t *request, int report, struct error *err)
 {
     char **argv = json_to_vector(json_object_get(request, "argv"));
     tool_main *tool = json_get_flag(request, "tool") && *argv ? tools_find(*argv) : NULL;
+    bool as_root = tool && !json_get_flag(request, "as-user");
     struct user user;
 
-    if (user_find(&user, tool ? NULL : json_get_text(request, "user"), err) < 0 ||
+    if (user_find(&user, as_root ? NULL : json_get_text(request, "user"), err) < 0 ||
         enter_workdir(request, &user, err) < 0 || become(&user, err) < 0)
         return STATUS_CANNOT_RUN;
     set_environment(request, &user);

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <linux/securebits.h>
-#include <stdio.h>
 #include <sys/fsuid.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
@@ -12,20 +11,12 @@
 #include "image/store.h"
 #include "proto/tar.h"
 
-#define USAGE 2
-
-static int conclude(int result, const struct error *err)
-{
-    if (result < 0)
-        fputs(err->text, stderr);
-    return result < 0;
-}
-
 int tool_pack(int argc, char **argv)
 {
     struct error err;
 
-    return argc != 2 ? USAGE : conclude(tar_pack(argv[1], true, STDOUT_FILENO, &err), &err);
+    return argc != 2 ? TOOL_USAGE
+                     : tool_conclude(tar_pack(argv[1], true, STDOUT_FILENO, &err), &err);
 }
 
 /* New files become the sandbox's user's, while this process keeps root's right to put them
@@ -48,9 +39,9 @@ int tool_unpack(int argc, char **argv)
     struct error err;
 
     if (argc != 3)
-        return USAGE;
-    return conclude(act_for_user(&err) ?: tar_unpack(STDIN_FILENO, argv[1], argv[2], true, &err),
-                    &err);
+        return TOOL_USAGE;
+    return tool_conclude(
+        act_for_user(&err) ?: tar_unpack(STDIN_FILENO, argv[1], argv[2], true, &err), &err);
 }
 
 /* A copy of the root's mount alone shows no share, nor anything else that is mounted on it. */
@@ -61,8 +52,8 @@ int tool_export(int argc, char **argv)
 
     (void)argc, (void)argv;
     if (root < 0)
-        return conclude(error_errno(&err, "cannot open the root"), &err);
-    return conclude(tar_pack_root(root, IMAGE_EXPORTED_CONFIG, getenv("IMAGE_CONFIG") ?: "{}",
-                                  STDOUT_FILENO, &err),
-                    &err);
+        return tool_conclude(error_errno(&err, "cannot open the root"), &err);
+    return tool_conclude(tar_pack_root(root, IMAGE_EXPORTED_CONFIG, getenv("IMAGE_CONFIG") ?: "{}",
+                                       STDOUT_FILENO, &err),
+                         &err);
 }

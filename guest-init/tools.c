@@ -1,9 +1,11 @@
 #include "guest-init/tools.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/util.h"
+#include "guest-init/file_tools.h"
 #include "guest-init/review.h"
 #include "guest-init/tar_tools.h"
 
@@ -19,7 +21,8 @@ static const struct {
     tool_main *run;
 } tools[] = {
     {"sync", tool_sync},     {"changes", tool_changes}, {"pack", tool_pack},
-    {"unpack", tool_unpack}, {"export", tool_export},
+    {"unpack", tool_unpack}, {"export", tool_export},   {"read", tool_read},
+    {"write", tool_write},
 };
 
 tool_main *tools_find(const char *name)
@@ -28,4 +31,11 @@ tool_main *tools_find(const char *name)
         if (strcmp(tools[i].name, name) == 0)
             return tools[i].run;
     return NULL;
+}
+
+int tool_conclude(int result, const struct error *err)
+{
+    if (result < 0)
+        fputs(err->text, stderr);
+    return result < 0;
 }

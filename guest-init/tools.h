@@ -5,7 +5,14 @@
  */
 #pragma once
 
+#include "base/error.h"
+
+#define TOOL_USAGE 2 /* the status for wrong arguments */
+
 typedef int tool_main(int argc, char **argv);
 
 /* NULL if there is none of that name. */
 tool_main *tools_find(const char *name);
+
+/* The status for `result`. After a failure, the reason goes to standard error. */
+int tool_conclude(int result, const struct error *err);

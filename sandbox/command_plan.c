@@ -62,7 +62,7 @@ static void plan_directory(const struct sandbox *sandbox, const json_t *request,
     const char *base = has_workspace ? WORKSPACE : image_text(sandbox, "WorkingDir");
     const char *given = json_get_text(request, "workdir");
 
-    if (!given && !json_get_flag(request, "tool"))
+    if (!given && (!json_get_flag(request, "tool") || json_get_flag(request, "as-user")))
         given = json_get_text(sandbox->spec, "workdir");
     if (given && *given != '/' && base)
         json_object_set_new(plan, "workdir", json_sprintf("%s/%s", base, given));
@@ -108,6 +108,7 @@ json_t *command_plan(const struct sandbox *sandbox, const json_t *request, struc
                   tool, "terminal", json_object_get(request, "terminal"));
     json_object_set(plan, "role", json_object_get(request, "role"));
     json_object_set(plan, "rejoin", json_object_get(request, "rejoin"));
+    json_object_set(plan, "as-user", json_object_get(request, "as-user"));
     plan_directory(sandbox, request, plan);
     return plan;
 }

@@ -217,7 +217,7 @@ static struct winsize window_of(const json_t *terminal)
 
 static void client_spoke(struct client_session *session, json_t *message)
 {
-    const struct command *command = container_of(session, struct command, session);
+    struct command *command = container_of(session, struct command, session);
     struct winsize window = window_of(json_object_get(message, "terminal"));
     uint32_t signal = (uint32_t)json_get_number(message, "signal");
 
@@ -225,6 +225,10 @@ static void client_spoke(struct client_session *session, json_t *message)
         tell(command, LINK_RESIZE, &window, sizeof(window));
     if (signal)
         tell(command, LINK_SIGNAL, &signal, sizeof(signal));
+    if (json_get_flag(message, "kill") && !command->outcome) {
+        release(command, false);
+        conclude(command, json_pack("{si}", "status", STATUS_SIGNALED + SIGKILL));
+    }
 }
 
 static void client_left(struct client_session *session)

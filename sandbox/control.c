@@ -71,6 +71,11 @@ void client_finish(struct client *client, json_t *message)
     client_send(client, message);
 }
 
+bool client_is_behind(const struct client *client)
+{
+    return client->out.length;
+}
+
 static void drop(struct client *client)
 {
     struct client_session *session = client->session;

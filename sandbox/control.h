@@ -38,6 +38,8 @@ void client_hold(struct client *client, struct client_session *session);
 void client_send(struct client *client, json_t *message);
 /* Sends the last message, if not NULL, and lets go of the client: `closed` is not called. */
 void client_finish(struct client *client, json_t *message);
+/* Whether the client has yet to take something that was sent. */
+bool client_is_behind(const struct client *client);
 /* The message that says that a request failed. */
 json_t *control_error(const struct error *err);
 

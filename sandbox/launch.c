@@ -109,7 +109,8 @@ json_t *launch(struct request *request, struct error *err)
 
     if (take_request(sandbox, request, err) < 0)
         return NULL;
-    startup_adopt_owner(sandbox, request->client);
+    startup_adopt_owner(sandbox, request->client,
+                        !sandbox->kept || json_get_flag(request->arguments, "held"));
     if (open_parts(sandbox, request->arguments, err) < 0)
         sandbox_fail(sandbox, err);
     sandbox->is_stored = sandbox->kept;

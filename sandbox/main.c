@@ -13,6 +13,7 @@
 #include "base/events.h"
 #include "base/log.h"
 #include "proto/message.h"
+#include "sandbox/announce.h"
 #include "sandbox/control.h"
 #include "sandbox/sandbox.h"
 
@@ -50,8 +51,8 @@ int main(int argc, char **argv)
         log_line("agentvm-kvm starts this program itself");
         return EXIT_FAILURE;
     }
-    /* A kept sandbox outlives its client, which must not be left with a child to wait for. */
-    if (argc > 1 && strcmp(argv[1], "--kept") == 0 && daemon(true, true) < 0)
+    /* Neither a library's host nor the client of a kept sandbox can be left with a child. */
+    if (argc > 1 && strcmp(argv[1], "--daemon") == 0 && daemon(true, true) < 0)
         return EXIT_FAILURE;
     fcntl(MESSAGE_OWNER_FD, F_SETFD, FD_CLOEXEC);
     getrlimit(RLIMIT_NOFILE, &files);
@@ -62,7 +63,9 @@ int main(int argc, char **argv)
     sandbox.phases = json_object();
     sandbox_mark_phase(&sandbox, "supervisor");
     control_adopt(&sandbox, MESSAGE_OWNER_FD);
-    while (sandbox.record || control_has_clients())
+    while (sandbox.record || control_has_clients()) {
         events_turn();
+        announce_changes(&sandbox);
+    }
     return EXIT_FAILURE;
 }

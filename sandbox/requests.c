@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "proto/message.h"
+#include "sandbox/announce.h"
 #include "sandbox/commands.h"
 #include "sandbox/launch.h"
 #include "sandbox/machine.h"
@@ -15,19 +16,12 @@
 #define IN(state) (1U << SANDBOX_##state)
 #define ALWAYS (~0U)
 
-static const char *const state_names[] = {
-    [SANDBOX_STARTING] = "starting",
-    [SANDBOX_RUNNING] = "running",
-    [SANDBOX_PAUSED] = "paused",
-    [SANDBOX_STOPPING] = "stopping",
-};
-
 static json_t *status(struct request *request, struct error *err)
 {
     const struct sandbox *sandbox = request->sandbox;
 
     (void)err;
-    return json_pack("{ss ss* si sI ss sI so*}", "state", state_names[sandbox->state], "reason",
+    return json_pack("{ss ss* si sI ss sI so*}", "state", sandbox_state_name(sandbox), "reason",
                      sandbox->pause_reason, "pid", getpid(), "started",
                      (json_int_t)sandbox->started, "accel",
                      machine_status(sandbox->machine)->emulated ? "emulate" : "kvm", "commands",
@@ -65,6 +59,7 @@ static const struct {
 } requests[] = {
     {"status", status, ALWAYS},
     {"wait", startup_wait, ALWAYS},
+    {"events", announce_subscribe, ALWAYS},
     {"exec", commands_exec, IN(RUNNING)},
     {"attach", commands_attach, IN(RUNNING)},
     {"pause", pause_guest, IN(RUNNING) | IN(PAUSED)},
@@ -102,7 +97,7 @@ json_t *requests_serve(struct request *request, struct error *err)
             continue;
         if (requests[i].states & 1U << sandbox->state)
             return requests[i].handle(request, err);
-        error_set(err, "the sandbox %s is %s%s", sandbox->name, state_names[sandbox->state],
+        error_set(err, "the sandbox %s is %s%s", sandbox->name, sandbox_state_name(sandbox),
                   sandbox->state == SANDBOX_PAUSED ? ": `agentvm-kvm resume` lets it go on" : "");
         return NULL;
     }

@@ -33,6 +33,18 @@ static struct {
     struct error stop_reason;
 } self;
 
+const char *sandbox_state_name(const struct sandbox *sandbox)
+{
+    static const char *const names[] = {
+        [SANDBOX_STARTING] = "starting",
+        [SANDBOX_RUNNING] = "running",
+        [SANDBOX_PAUSED] = "paused",
+        [SANDBOX_STOPPING] = "stopping",
+    };
+
+    return names[sandbox->state];
+}
+
 void sandbox_mark_phase(struct sandbox *sandbox, const char *phase)
 {
     json_object_set_new(sandbox->phases, phase, json_integer((json_int_t)clock_ns()));

@@ -37,6 +37,7 @@ int sandbox_boot(struct sandbox *sandbox, int disk, struct error *err);
 /* Init has taken the configuration. */
 void sandbox_configured(struct sandbox *sandbox);
 
+const char *sandbox_state_name(const struct sandbox *sandbox);
 void sandbox_mark_phase(struct sandbox *sandbox, const char *phase);
 /* Stores the record again, after a change that a kept sandbox should remember. */
 int sandbox_save(struct sandbox *sandbox, struct error *err);

@@ -1,7 +1,11 @@
 #include "sandbox/startup.h"
 
 #include <string.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
+#include "proto/message.h"
 #include "sandbox/commands.h"
 #include "sandbox/log.h"
 #include "sandbox/net/denials.h"
@@ -11,7 +15,7 @@ struct waiting_client {
     LIST_ENTRY(waiting_client) entry;
     struct client_session session;
     struct client *client;
-    bool owns;
+    bool owns, is_waiting;
 };
 
 static struct {
@@ -19,6 +23,7 @@ static struct {
     LIST_HEAD(, waiting_client) waiting;
     json_t *steps; /* exec requests, each with the "step" that it is */
     struct command_waiter step;
+    struct event_watch owner_process;
 } startup;
 
 static json_t *describe(const struct sandbox *sandbox)
@@ -26,13 +31,48 @@ static json_t *describe(const struct sandbox *sandbox)
     return json_pack("{sssO}", "name", sandbox->name, "phases", sandbox->phases);
 }
 
+static void owner_left(void)
+{
+    if (!startup.sandbox->kept)
+        sandbox_end(startup.sandbox);
+    events_unwatch(&startup.owner_process);
+    sandbox_stop(startup.sandbox);
+}
+
+static void owner_exited(struct event_watch *watch, unsigned events)
+{
+    (void)watch, (void)events;
+    owner_left();
+}
+
+/* The connection alone would not tell: a child that the owner has forked keeps it open. */
+static void watch_owner_process(void)
+{
+    struct ucred owner = {0};
+
+    getsockopt(MESSAGE_OWNER_FD, SOL_SOCKET, SO_PEERCRED, &owner, &(socklen_t){sizeof(owner)});
+
+    int process = (int)syscall(SYS_pidfd_open, owner.pid, 0);
+    startup.owner_process.ready = owner_exited;
+    if (process >= 0)
+        events_watch(&startup.owner_process, process, EPOLLIN);
+}
+
+static void owner_spoke(struct client_session *session, json_t *message)
+{
+    if (container_of(session, struct waiting_client, session)->owns &&
+        json_get_flag(message, "stop"))
+        owner_left();
+}
+
 static void client_left(struct client_session *session)
 {
     struct waiting_client *waiter = container_of(session, struct waiting_client, session);
 
     if (waiter->owns)
-        sandbox_end(startup.sandbox);
-    LIST_REMOVE(waiter, entry);
+        owner_left();
+    if (waiter->is_waiting)
+        LIST_REMOVE(waiter, entry);
     free(waiter);
 }
 
@@ -41,15 +81,17 @@ static void add_waiter(struct sandbox *sandbox, struct client *client, bool owns
     struct waiting_client *waiter = must_alloc(sizeof(*waiter));
 
     startup.sandbox = sandbox;
-    *waiter =
-        (struct waiting_client){.session.closed = client_left, .client = client, .owns = owns};
+    *waiter = (struct waiting_client){
+        .session = {owner_spoke, client_left}, .client = client, .owns = owns, .is_waiting = true};
     LIST_INSERT_HEAD(&startup.waiting, waiter, entry);
     client_hold(client, &waiter->session);
 }
 
-void startup_adopt_owner(struct sandbox *sandbox, struct client *client)
+void startup_adopt_owner(struct sandbox *sandbox, struct client *client, bool owns)
 {
-    add_waiter(sandbox, client, !sandbox->kept);
+    add_waiter(sandbox, client, owns);
+    if (owns)
+        watch_owner_process();
 }
 
 json_t *startup_wait(struct request *request, struct error *err)
@@ -88,6 +130,7 @@ static void answer_waiters(struct sandbox *sandbox)
 {
     for (struct waiting_client *waiter; (waiter = LIST_FIRST(&startup.waiting));) {
         LIST_REMOVE(waiter, entry);
+        waiter->is_waiting = false;
         if (waiter->owns) {
             client_send(waiter->client, describe(sandbox));
         } else {

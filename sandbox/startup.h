@@ -6,8 +6,9 @@
 
 /* Answers when the sandbox runs. Until then the client gets "notice" and "output" messages. */
 request_handler startup_wait;
-/* Makes `client` the owner, with whose connection a throwaway sandbox ends. */
-void startup_adopt_owner(struct sandbox *sandbox, struct client *client);
+/* Takes the first client. If it `owns` the sandbox, that ends with its connection or its process.
+ */
+void startup_adopt_owner(struct sandbox *sandbox, struct client *client, bool owns);
 
 void startup_notice(const char *text);
 /* Output of a command that has no client. */

@@ -22,7 +22,7 @@ int command_start(struct command *command, const char *sandbox, json_t *request,
     AUTO_CLOSE_LIST struct fd_list theirs = {0};
     json_auto_t *held = request;
 
-    *command = (struct command){.streams = {-1, -1, -1}};
+    *command = COMMAND_CLOSED;
     if (connection_open(&command->connection, sandbox, err) == 0 &&
         (json_get_flag(held, "detach") || make_streams(command, &theirs, err) == 0) &&
         connection_send(&command->connection, json_incref(held), theirs.fds, theirs.count, err) ==
@@ -52,6 +52,11 @@ void command_signal(struct command *command, int signal)
     tell(command, json_pack("{si}", "signal", signal));
 }
 
+void command_kill(struct command *command)
+{
+    tell(command, json_pack("{sb}", "kill", true));
+}
+
 void command_resize(struct command *command, unsigned rows, unsigned columns)
 {
     tell(command, json_pack("{s{sisi}}", "terminal", "rows", rows, "columns", columns));
@@ -63,7 +68,8 @@ json_t *command_next(struct command *command)
     json_t *outcome = connection_receive(&command->connection, &err);
 
     if (!outcome)
-        outcome = json_pack("{so}", "error", json_from_bytes(err.text));
+        outcome =
+            json_pack("{sosb}", "error", json_from_bytes(err.text), "ended", err.code == ESRCH);
     if (!json_object_get(outcome, "status") && !json_object_get(outcome, "notice"))
         json_object_set_new(outcome, "status", json_integer(STATUS_OUR_FAILURE));
     return outcome;
@@ -78,11 +84,24 @@ json_t *command_wait(struct command *command)
     return message;
 }
 
-json_t *command_for_tool(const char *const *argv)
+json_t *command_request(const json_t *options, const char *const *argv)
 {
-    json_t *request = json_pack("{sssb}", "request", "exec", "tool", true);
+    static const char *const copied[] = {"user",   "workdir",    "timeout",
+                                         "detach", "entrypoint", "quiet"};
+    json_t *request = json_pack("{ss s[] s[]}", "request", "exec", "argv", "env");
 
     for (; *argv; argv++)
         json_append_at(request, "argv", json_from_bytes(*argv));
+    for (size_t i = 0; i < ARRAY_SIZE(copied); i++)
+        json_object_set(request, copied[i], json_object_get(options, copied[i]));
+    json_array_extend(json_object_get(request, "env"), json_object_get(options, "env"));
+    return request;
+}
+
+json_t *command_for_tool(const char *const *argv)
+{
+    json_t *request = command_request(NULL, argv);
+
+    json_object_set_new(request, "tool", json_true());
     return request;
 }

@@ -12,8 +12,12 @@ struct command {
 /* Takes the reference to `request`, an exec or attach request of docs/protocol.md. */
 int command_start(struct command *command, const char *sandbox, json_t *request, struct error *err);
 void command_close(struct command *command);
+#define COMMAND_CLOSED ((struct command){CONNECTION_CLOSED, {-1, -1, -1}})
+#define AUTO_COMMAND __attribute__((cleanup(command_close)))
 
 void command_signal(struct command *command, int signal);
+/* Ends it and its descendants. */
+void command_kill(struct command *command);
 void command_resize(struct command *command, unsigned rows, unsigned columns);
 
 /*
@@ -24,5 +28,7 @@ json_t *command_wait(struct command *command);
 /* The same, but it also returns a message that has only a "notice" for the user. */
 json_t *command_next(struct command *command);
 
+/* The request that runs `argv`, which ends with NULL, as the `options` of a command say. */
+json_t *command_request(const json_t *options, const char *const *argv);
 /* The request that runs one of init's tools: `argv` ends with NULL. */
 json_t *command_for_tool(const char *const *argv);

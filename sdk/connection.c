@@ -1,9 +1,11 @@
 #include "sdk/connection.h"
 
+#include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "proto/record.h"
 
 #define PIECE (32 * KIB) /* a stream takes this much whole, once there is room */
@@ -91,6 +93,31 @@ json_t *connection_receive(struct connection *connection, struct error *err)
     return message;
 }
 
+int connection_await(struct connection *connection, int timeout_ms, struct error *err)
+{
+    uint64_t deadline = clock_ns() + (uint64_t)timeout_ms * NS_PER_MS;
+    struct buffer *in = &connection->reader.in;
+
+    while (!connection_has_message(connection) && in->length <= MESSAGE_SIZE_MAX) {
+        uint64_t left = deadline - MIN(clock_ns(), deadline);
+        int ready = poll(&(struct pollfd){.fd = connection->fd, .events = POLLIN}, 1,
+                         timeout_ms < 0 ? -1 : (int)howmany(left, NS_PER_MS));
+
+        if (ready == 0)
+            return error_code(err, EAGAIN, "the sandbox has nothing to tell yet");
+        if (ready < 0 && errno == EINTR)
+            continue;
+
+        char *room = buffer_reserve(in, PIECE);
+        ssize_t size = recv(connection->fd, room, PIECE, MSG_PEEK | MSG_DONTWAIT);
+        const char *end = size > 0 ? memchr(room, '\n', (size_t)size) : NULL;
+        if (size <= 0 || (size = read(connection->fd, room, end ? end + 1 - room : size)) <= 0)
+            break; /* connection_receive will say why */
+        in->length += (size_t)size;
+    }
+    return 0;
+}
+
 json_t *connection_answer(struct connection *connection, struct error *err)
 {
     json_t *message = connection_receive(connection, err);
@@ -113,13 +140,11 @@ bool connection_has_message(const struct connection *connection)
 
 json_t *connection_call(const char *name, json_t *request, struct error *err)
 {
-    AUTO_DISCONNECT struct connection connection;
+    AUTO_DISCONNECT struct connection connection = CONNECTION_CLOSED;
+    json_auto_t *held = request;
 
-    if (connection_open(&connection, name, err) < 0) {
-        json_decref(request);
-        return NULL;
-    }
-    if (connection_send(&connection, request, NULL, 0, err) < 0)
+    if (connection_open(&connection, name, err) < 0 ||
+        connection_send(&connection, json_incref(held), NULL, 0, err) < 0)
         return NULL;
     return connection_answer(&connection, err);
 }

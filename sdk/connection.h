@@ -22,6 +22,11 @@ int connection_send(struct connection *connection, json_t *message, const int *f
 json_t *connection_receive(struct connection *connection, struct error *err);
 /* The same, but a message that reports an error becomes that error. */
 json_t *connection_answer(struct connection *connection, struct error *err);
+/*
+ * Returns once connection_receive would not wait, or fails with the code EAGAIN after `timeout_ms`
+ * unless that is negative. It reads no further than one message, so the descriptor can be polled.
+ */
+int connection_await(struct connection *connection, int timeout_ms, struct error *err);
 /* Whether a message can be received though the descriptor is not readable. */
 bool connection_has_message(const struct connection *connection);
 

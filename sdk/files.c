@@ -85,7 +85,7 @@ static int await_tool(struct command *command, const char *sandbox, struct error
 static int run(const char *sandbox, const char *const *argv, const struct transfer *transfer,
                struct error *err)
 {
-    struct command command;
+    AUTO_COMMAND struct command command = COMMAND_CLOSED;
     struct error consequence;
 
     if (command_start(&command, sandbox, command_for_tool(argv), err) < 0)
@@ -93,8 +93,7 @@ static int run(const char *sandbox, const char *const *argv, const struct transf
     int result = move_without_sigpipe(transfer, command.streams, err);
     bool failed_first = result < 0 && err->code != EPIPE && err->code != ECONNRESET;
     if (await_tool(&command, sandbox, failed_first ? &consequence : err) < 0)
-        result = -1;
-    command_close(&command);
+        return -1;
     return result;
 }
 

@@ -54,7 +54,6 @@ static void await_end(struct connection *connection)
 {
     struct error err;
 
-    shutdown(connection->fd, SHUT_WR);
     for (json_t *message; (message = connection_receive(connection, &err));)
         json_decref(message);
     connection_close(connection);
@@ -63,8 +62,9 @@ static void await_end(struct connection *connection)
 static int spawn_supervisor(const struct launch *launch, struct sandbox_handle *handle,
                             struct error *err)
 {
-    AUTO_FREE char *program = paths_part("agentvm-supervisor", err);
-    bool kept = launch->mode != LAUNCH_THROWAWAY;
+    AUTO_FREE char *program = launch->supervisor ? must_format("%s", launch->supervisor)
+                                                 : paths_part(LAUNCH_SUPERVISOR, err);
+    bool as_daemon = launch->mode != LAUNCH_THROWAWAY || launch->supervisor;
     int ends[2];
 
     if (!program)
@@ -74,12 +74,12 @@ static int spawn_supervisor(const struct launch *launch, struct sandbox_handle *
     handle->owner.fd = ends[0];
 
     AUTO_CLOSE int theirs = ends[1];
-    struct spawn spawn = {.argv = (const char *[]){program, kept ? "--kept" : NULL, NULL},
+    struct spawn spawn = {.argv = (const char *[]){program, as_daemon ? "--daemon" : NULL, NULL},
                           .fds = (int[]){-1, -1, launch->quiet ? -1 : STDERR_FILENO, theirs},
                           .fd_count = MESSAGE_OWNER_FD + 1,
                           .new_session = true};
     pid_t pid = spawn_start(&spawn, err);
-    if (pid > 0 && kept)
+    if (pid > 0 && as_daemon)
         spawn_wait(pid); /* it has forked */
     else
         handle->supervisor = pid;
@@ -102,14 +102,15 @@ static int start_stopped(const struct launch *launch, struct sandbox_handle *han
     json_auto_t *record = settings_apply(stored, launch, handle->name, err);
     if (!record || spawn_supervisor(launch, handle, err) < 0 ||
         connection_send(&handle->owner,
-                        json_pack("{ss sO sb sb}", "request", "launch", "record", record, "boot",
-                                  launch->mode != LAUNCH_CREATE, "quiet", launch->quiet),
+                        json_pack("{ss sO sb sb sb}", "request", "launch", "record", record, "boot",
+                                  launch->mode != LAUNCH_CREATE, "quiet", launch->quiet, "held",
+                                  launch->mode == LAUNCH_HELD),
                         (int[]){dir, *lock}, 2, err) < 0)
         return -1;
     fd_close(lock);
     if (await_start(&handle->owner, launch, handle, err) < 0)
         return -1;
-    if (launch->mode != LAUNCH_THROWAWAY)
+    if (launch->mode != LAUNCH_THROWAWAY && launch->mode != LAUNCH_HELD)
         connection_close(&handle->owner);
     return DONE;
 }
@@ -149,6 +150,8 @@ static int join_running(const struct launch *launch, struct sandbox_handle *hand
         return -1;
     if (await_start(&connection, launch, handle, err) < 0) /* it is ending: we get our own try */
         return err->code == ESRCH ? AGAIN : -1;
+    if (launch->mode == LAUNCH_HELD)
+        return error_set(err, "the sandbox %s is in use", handle->name);
     return extend_running(launch, handle->name, dir, err);
 }
 
@@ -186,7 +189,7 @@ int launch_sandbox(const struct launch *launch, struct sandbox_handle *handle, s
 {
     int result;
 
-    *handle = (struct sandbox_handle){.owner = CONNECTION_CLOSED};
+    *handle = (struct sandbox_handle){.mode = launch->mode, .owner = CONNECTION_CLOSED};
     if (launch->mode != LAUNCH_THROWAWAY) {
         if (record_check_name(launch->name, err) < 0)
             return -1;
@@ -202,11 +205,18 @@ int launch_sandbox(const struct launch *launch, struct sandbox_handle *handle, s
 void launch_release(struct sandbox_handle *handle)
 {
     struct error ignored;
+    bool was_launched = handle->owner.fd >= 0;
 
-    if (handle->owner.fd >= 0)
+    /* A held one stays connected while it stops, and the connection's end tells that it has. */
+    if (was_launched && handle->mode == LAUNCH_HELD && handle->phases)
+        connection_send(&handle->owner, json_pack("{sb}", "stop", true), NULL, 0, &ignored);
+    else if (was_launched)
+        shutdown(handle->owner.fd, SHUT_WR);
+    if (was_launched)
         await_end(&handle->owner);
     /* A supervisor that was killed has not removed its directory. */
-    if (handle->supervisor > 0 && spawn_wait(handle->supervisor) != 0)
+    if (was_launched && handle->mode == LAUNCH_THROWAWAY &&
+        (handle->supervisor <= 0 || spawn_wait(handle->supervisor) != 0))
         record_remove_dir(handle->name, &ignored);
     handle->supervisor = 0;
     json_decref(handle->phases);

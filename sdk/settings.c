@@ -60,7 +60,7 @@ json_t *settings_apply(const json_t *stored, const struct launch *launch, const 
         return json_deep_copy(stored);
 
     json_auto_t *given = options_with_trait(launch->options, OPTION_SANDBOX);
-    json_auto_t *flags = flags_in_force(stored, given);
+    json_auto_t *flags = flags_in_force(launch->mode == LAUNCH_HELD ? NULL : stored, given);
     json_auto_t *defaults = options_defaults();
     json_auto_t *fixed = options_with_trait(json_object_get(stored, "options"), OPTION_FIXED);
     json_auto_t *configured = options_with_trait(launch->configured, OPTION_SANDBOX);
@@ -77,6 +77,8 @@ json_t *settings_apply(const json_t *stored, const struct launch *launch, const 
                                         (json_int_t)time(NULL), "command", launch->command);
     if (!stored && launch->root)
         json_object_set_new(record, "root", json_string(launch->root));
+    if (launch->mode == LAUNCH_HELD) /* its live rules */
+        json_object_del(record, "network");
     json_object_set(record, "options", options);
     json_object_set_new(record, "implied", options_subtract(implied, flags));
     json_object_set_new(record, "project", json_string(launch->project));
