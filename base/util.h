@@ -21,6 +21,13 @@ static inline void free_indirect(void *pointer)
     free(*(void **)pointer);
 }
 #define AUTO_FREE __attribute__((cleanup(free_indirect)))
+/* Takes a pointer away from the variable that would clean it up. */
+#define TAKE(pointer)                                                                              \
+    ({                                                                                             \
+        __auto_type taken = (pointer);                                                             \
+        (pointer) = NULL;                                                                          \
+        taken;                                                                                     \
+    })
 
 /* Aborts, except in the library, which has its own. */
 void out_of_memory(void) __attribute__((noreturn));

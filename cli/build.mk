@@ -1,4 +1,4 @@
-CLI := $(wildcard cli/*.c cli/*/*.c sdk/*.c guard/*.c proto/tar_*.c) $(addprefix image/,helper.c store.c layout.c reference.c) proto/vmm.c seccomp/confine.c
+CLI := $(wildcard cli/*.c cli/*/*.c sdk/*.c sdk/public/*.c guard/*.c proto/tar_*.c) $(addprefix image/,helper.c store.c layout.c reference.c) proto/vmm.c seccomp/confine.c
 CLI_LIBS := -ljansson -linih -lcap
 
 $(call program,programs test-programs,agentvm-kvm,$(CLI) $(PROTO_SHARED),$(STATIC) $(CLI_LIBS))

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "proto/options.h"
+#include "sdk/agentvm.h"
 
 struct invocation {
     const struct cli_command *command;
@@ -45,3 +46,12 @@ char *cli_sandbox_name(const struct invocation *invocation, const char *operand,
 int cli_print_json(json_t *value);
 /* An array of rows, each an array of strings, in columns and escaped. */
 int cli_print_table(json_t *rows);
+
+/* For a call to the library, whose errors are laid out as ours are. */
+static inline struct agentvm_error *cli_error(struct error *err)
+{
+    _Static_assert(sizeof(*err) == sizeof(struct agentvm_error) &&
+                       offsetof(struct error, text) == offsetof(struct agentvm_error, message),
+                   "the two kinds of error differ");
+    return (struct agentvm_error *)err;
+}

@@ -7,6 +7,7 @@ cli_handler cli_run, cli_create, cli_start, cli_exec, cli_attach;
 cli_handler cli_stop, cli_pause, cli_resume, cli_destroy, cli_prune;
 cli_handler cli_status, cli_list;
 cli_handler cli_logs;
+cli_handler cli_hold, cli_events, cli_request, cli_mcp;
 cli_handler cli_trust;
 cli_handler cli_agent, cli_agent_login, cli_work, cli_pr;
 cli_handler cli_diff, cli_apply;

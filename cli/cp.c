@@ -9,7 +9,6 @@
 #include "base/fd.h"
 #include "cli/commands.h"
 #include "cli/wake.h"
-#include "sdk/files.h"
 
 /* The colon of NAME:PATH. One after a slash belongs to a host's path, as in ./a:b. */
 static const char *colon_of(const char *operand)
@@ -36,8 +35,8 @@ int cli_cp(const struct invocation *invocation, struct error *err)
     if (woken < 0)
         return -1;
     return let_rest(name, woken,
-                    inwards ? files_put(name, source, path, err)
-                            : files_get(name, path, destination, err),
+                    inwards ? agentvm_copy_in(name, source, path, cli_error(err))
+                            : agentvm_copy_out(name, path, destination, cli_error(err)),
                     err);
 }
 
@@ -52,7 +51,7 @@ static int export_to_file(const char *name, const char *path, struct error *err)
 
     if (fd < 0)
         return error_errno(err, "cannot write %s", path);
-    int result = files_export(name, fd, err);
+    int result = agentvm_export(name, fd, cli_error(err));
     if (is_special)
         return result;
     if (result == 0 && (fsync(fd) < 0 || rename(draft, path) < 0))
@@ -75,7 +74,8 @@ int cli_image_export(const struct invocation *invocation, struct error *err)
     int woken = name ? wake(name, err) : -1;
     if (woken < 0)
         return -1;
-    return let_rest(
-        name, woken,
-        to_stdout ? files_export(name, STDOUT_FILENO, err) : export_to_file(name, path, err), err);
+    return let_rest(name, woken,
+                    to_stdout ? agentvm_export(name, STDOUT_FILENO, cli_error(err))
+                              : export_to_file(name, path, err),
+                    err);
 }

@@ -7,59 +7,47 @@
 #include "cli/review/review.h"
 #include "cli/work/work.h"
 #include "proto/record.h"
-#include "sdk/connection.h"
 #include "sdk/sandboxes.h"
 
 /* It is no error that there is nothing to end. */
-static int end(const struct invocation *invocation, int (*how)(const char *, struct error *),
-               struct error *err)
+int cli_stop(const struct invocation *invocation, struct error *err)
 {
     AUTO_FREE char *name = cli_sandbox_name(invocation, *invocation->operands, err);
 
-    if (name ? how(name, err) < 0 : err->code != ENOENT)
+    if (name ? agentvm_stop(name, cli_error(err)) < 0 : err->code != ENOENT)
         return -1;
     return report_if_json(invocation, name, err);
 }
 
-int cli_stop(const struct invocation *invocation, struct error *err)
-{
-    return end(invocation, sandboxes_stop, err);
-}
-
-static int destroy_unless_work_is_lost(const char *name, struct error *err)
-{
-    return review_check_applied(name, err) < 0 ? -1 : work_destroy(name, false, err);
-}
-
-static int destroy_in_any_case(const char *name, struct error *err)
-{
-    return work_destroy(name, true, err);
-}
-
 int cli_destroy(const struct invocation *invocation, struct error *err)
 {
+    AUTO_FREE char *name = cli_sandbox_name(invocation, *invocation->operands, err);
     bool forced = json_get_flag(invocation->options, "force");
 
-    return end(invocation, forced ? destroy_in_any_case : destroy_unless_work_is_lost, err);
+    if (!name && err->code != ENOENT)
+        return -1;
+    if (name &&
+        ((!forced && review_check_applied(name, err) < 0) || work_destroy(name, forced, err) < 0))
+        return -1;
+    return report_if_json(invocation, name, err);
 }
 
-static int ask(const struct invocation *invocation, const char *request, struct error *err)
+static int apply(const struct invocation *invocation,
+                 int (*call)(const char *, struct agentvm_error *), struct error *err)
 {
     AUTO_FREE char *name = cli_sandbox_name(invocation, *invocation->operands, err);
-    json_auto_t *answer =
-        name ? connection_call(name, json_pack("{ss}", "request", request), err) : NULL;
 
-    return answer ? report_if_json(invocation, name, err) : -1;
+    return name && call(name, cli_error(err)) == 0 ? report_if_json(invocation, name, err) : -1;
 }
 
 int cli_pause(const struct invocation *invocation, struct error *err)
 {
-    return ask(invocation, "pause", err);
+    return apply(invocation, agentvm_pause, err);
 }
 
 int cli_resume(const struct invocation *invocation, struct error *err)
 {
-    return ask(invocation, "resume", err);
+    return apply(invocation, agentvm_resume, err);
 }
 
 int cli_prune(const struct invocation *invocation, struct error *err)

@@ -56,15 +56,9 @@ int cli_create(const struct invocation *invocation, struct error *err)
     if (!plan.name)
         return error_set(err, "create needs a name, or --persist for the workspace's own");
     plan.launch.mode = LAUNCH_CREATE;
-    if (*invocation->rest || json_get_flag(plan.effective, "entrypoint")) {
-        plan.launch.command = json_pack("{s[] sO* sO*}", "argv", "timeout",
-                                        json_object_get(plan.effective, "timeout"), "entrypoint",
-                                        json_object_get(plan.effective, "entrypoint"));
-        for (char **word = invocation->rest; *word; word++)
-            json_append_at(plan.launch.command, "argv", json_from_bytes(*word));
-    } else if (json_object_get(invocation->options, "timeout")) {
+    plan.launch.command = launch_command(plan.effective, (const char *const *)invocation->rest);
+    if (!plan.launch.command && json_object_get(invocation->options, "timeout"))
         return error_set(err, "--timeout needs a command to apply to");
-    }
     return launch_and_report(invocation, &plan.launch, err);
 }
 

@@ -106,6 +106,8 @@ const struct option_row option_rows[] = {
     {"output", 'o', "FILE", 0, parse_text, "write to FILE, not to standard output"},
     {"runs", 0, "N", 0, parse_number, "time so many runs (default: 100)", .min = 1, .max = 100000},
     {"parallel", 0, "N", 0, parse_number, "start so many at once", .min = 1, .max = 128},
+    {"max-output", 0, "SIZE", 0, parse_byte_count,
+     "the most that an MCP tool gives of one stream or file (default: 32K)", .min = KIB, .max = 4 * MIB},
     {"help", 'h', NULL, 0, parse_switch, "print this help"},
     {"version", 0, NULL, 0, parse_switch, "print the version"},
     {NULL},

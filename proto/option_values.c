@@ -78,6 +78,19 @@ OPTION_PARSER(parse_size)
     return json_integer((json_int_t)roundup(size, MIB));
 }
 
+OPTION_PARSER(parse_byte_count)
+{
+    const struct option_row *row = input->row;
+    uint64_t size;
+
+    if (text_to_size(input->text, &size, err) < 0)
+        return NULL;
+    if (size < row->min || size > row->max)
+        return refuse(err, "'%s' is not from %" PRIu64 "K to %" PRIu64 "M", input->text,
+                      row->min / KIB, row->max / MIB);
+    return json_integer((json_int_t)size);
+}
+
 OPTION_PARSER(parse_duration)
 {
     const uint64_t year = UINT64_C(365) * 24 * 60 * 60 * 1000;

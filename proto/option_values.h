@@ -10,6 +10,7 @@ OPTION_PARSER(parse_text);
 OPTION_PARSER(parse_choice); /* one of the words in the row's `argument`: "a|b|c" */
 OPTION_PARSER(parse_number);
 OPTION_PARSER(parse_size);
+OPTION_PARSER(parse_byte_count);
 OPTION_PARSER(parse_duration);
 OPTION_PARSER(parse_name);
 OPTION_PARSER(parse_host_path); /* must exist */

@@ -75,13 +75,23 @@ json_t *command_next(struct command *command)
     return outcome;
 }
 
+json_t *command_wait_within(struct command *command, int timeout_ms, struct error *err)
+{
+    while (connection_await(&command->connection, timeout_ms, err) == 0) {
+        json_t *message = command_next(command);
+
+        if (!json_object_get(message, "notice"))
+            return message;
+        json_decref(message);
+    }
+    return NULL;
+}
+
 json_t *command_wait(struct command *command)
 {
-    json_t *message;
+    struct error never;
 
-    while (json_object_get(message = command_next(command), "notice"))
-        json_decref(message);
-    return message;
+    return command_wait_within(command, -1, &never);
 }
 
 json_t *command_request(const json_t *options, const char *const *argv)

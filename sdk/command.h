@@ -25,7 +25,9 @@ void command_resize(struct command *command, unsigned rows, unsigned columns);
  * always a "status". Where that is ours and not the command's, "error" or "timed-out" says why.
  */
 json_t *command_wait(struct command *command);
-/* The same, but it also returns a message that has only a "notice" for the user. */
+/* The same, but after `timeout_ms` of silence, unless that is negative, it fails with EAGAIN. */
+json_t *command_wait_within(struct command *command, int timeout_ms, struct error *err);
+/* The same as command_wait, but it also returns a message that has only a "notice" for the user. */
 json_t *command_next(struct command *command);
 
 /* The request that runs `argv`, which ends with NULL, as the `options` of a command say. */

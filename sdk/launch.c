@@ -33,6 +33,19 @@ char *launch_name_for(const char *workspace)
     return must_format("%s-%010llx", length ? stem : "sandbox", (unsigned long long)hash >> 24);
 }
 
+json_t *launch_command(const json_t *options, const char *const *argv)
+{
+    if (!*argv && !json_get_flag(options, "entrypoint"))
+        return NULL;
+
+    json_t *command =
+        json_pack("{s[] sO* sO*}", "argv", "timeout", json_object_get(options, "timeout"),
+                  "entrypoint", json_object_get(options, "entrypoint"));
+    for (; *argv; argv++)
+        json_append_at(command, "argv", json_from_bytes(*argv));
+    return command;
+}
+
 static int await_start(struct connection *connection, const struct launch *launch,
                        struct sandbox_handle *handle, struct error *err)
 {
