@@ -11,13 +11,16 @@ ALL_CFLAGS = -std=gnu11 -fno-strict-aliasing -fPIC -fvisibility=hidden -pthread 
 	-fstack-protector-strong -fstack-clash-protection $(WARNINGS) $(CFLAGS)
 ALL_LDFLAGS = -pthread -Wl,--gc-sections,--as-needed,-z,relro,-z,now $(LDFLAGS)
 
+# Empty where the distribution ships only shared libraries, as Fedora and Arch do.
+STATIC_LIBRARIES := $(filter /%,$(shell $(CC) -print-file-name=libjansson.a))
+
 ifdef SANITIZE
 ALL_CFLAGS += -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 ALL_LDFLAGS += -fsanitize=address,undefined
 else
 CPPFLAGS += -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
 # For programs on the start path: the dynamic loader would cost more than all their own work.
-STATIC := -static-pie
+STATIC := $(if $(STATIC_LIBRARIES),-static-pie)
 endif
 
 .DELETE_ON_ERROR:

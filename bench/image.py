@@ -14,6 +14,7 @@ from tests.harness.host import BUILD
 from tests.images import make
 
 ROUNDS = 3
+CREATIONS = 41  # the first imports the image, and is left out
 MEMORY_TARGET_MIB = 64
 Command = Sequence[str | Path]
 
@@ -105,6 +106,21 @@ def growth_row(scratch: Path, name: str, per_directory: int) -> list[str]:
     return [name, figure(few), figure(many), f"{many / few:.1f}x", figure(large.peak_mib)]
 
 
+def creation_row(scratch: Path, name: str, image: str) -> list[str]:
+    home = scratch / "home"
+    env = os.environ | {"AGENTVM_HOME": str(home)}
+    times = []
+    for turn in range(CREATIONS):
+        start = time.perf_counter()
+        subprocess.run(
+            [BUILD / "agentvm-kvm", "create", f"s{turn}", "--image", image], env=env, check=True
+        )
+        times.append(1000 * (time.perf_counter() - start))
+    used = sum(path.stat().st_blocks * 512 for path in (home / "state/sandboxes/s0").iterdir())
+    shutil.rmtree(home)
+    return [name, figure(statistics.median(times[1:])), figure(used / 1024)]
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as directory:
         scratch = Path(directory)
@@ -122,5 +138,14 @@ def main() -> None:
             [
                 growth_row(scratch, "100 to a directory", 100),
                 growth_row(scratch, "in one directory", 100_000),
+            ],
+        )
+        (scratch / "tiny.tar").write_bytes(make.tar(make.file("one")))
+        print_table(
+            "Creating a sandbox (wall clock; targets: the same time, under 1,024 KiB)",
+            ["Image", "Median ms", "Disk, KiB"],
+            [
+                creation_row(scratch, "one file", f"{scratch}/tiny.tar"),
+                creation_row(scratch, "base", "base"),
             ],
         )
