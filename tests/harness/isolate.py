@@ -25,10 +25,21 @@ def expose_checkout() -> None:
     os.chdir(here if here.is_relative_to(host.CHECKOUT) else host.CHECKOUT)
 
 
+def provide_tun() -> None:
+    """Where no udev has set the usual mode on the tun node, gives these namespaces their own."""
+    tun = Path("/dev/net/tun")
+    if not tun.exists() or (node := tun.stat()).st_mode & 0o006:
+        return
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "mode=755", "tun", tun.parent], check=True)
+    os.mknod(tun, node.st_mode, node.st_rdev)
+    tun.chmod(0o666)
+
+
 def drop_privileges(scratch: Path) -> list[str]:
     if os.geteuid() != 0:
         return ["setpriv", "--inh-caps=-all", "--ambient-caps=-all"]
     expose_checkout()
+    provide_tun()
     user = pwd.getpwnam("nobody")
     for path in [scratch, *scratch.iterdir()]:
         os.chown(path, user.pw_uid, user.pw_gid)
