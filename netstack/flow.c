@@ -128,6 +128,12 @@ void flow_free(struct netstack *stack, struct flow *flow, enum net_ending ending
     free(flow);
 }
 
+static void spend(struct flow *flow, struct rate *rate, size_t size)
+{
+    rate_spend(rate, size);
+    flow->took_last_token |= rate_allowance(rate, 1) == 0;
+}
+
 ssize_t flow_read(struct netstack *stack, struct flow *flow, struct slice room)
 {
     struct iovec iov[PIECES_MAX];
@@ -138,7 +144,7 @@ ssize_t flow_read(struct netstack *stack, struct flow *flow, struct slice room)
         flow->readable = false;
     if (size > 0) {
         flow->received += size;
-        rate_spend(&stack->to_guest, size);
+        spend(flow, &stack->to_guest, size);
     }
     return size;
 }
@@ -153,7 +159,7 @@ ssize_t flow_write(struct netstack *stack, struct flow *flow, struct slice bytes
         flow->writable = false;
     if (size > 0) {
         flow->sent += size;
-        rate_spend(&stack->to_host, size);
+        spend(flow, &stack->to_host, size);
     }
     return size;
 }
@@ -184,9 +190,12 @@ void flows_retry_starved(struct netstack *stack)
         TAILQ_REMOVE(&flows->starved, flow, in_starved);
         flow->starved = false;
         unschedule(flows, flow);
-        TAILQ_INSERT_HEAD(&flows->schedule, flow, in_schedule);
-        flow->scheduled = true;
-        flows->scheduled_count++;
+        flow_schedule(stack, flow);
+        if (!flow->took_last_token) {
+            TAILQ_REMOVE(&flows->schedule, flow, in_schedule);
+            TAILQ_INSERT_HEAD(&flows->schedule, flow, in_schedule);
+        }
+        flow->took_last_token = false;
     }
     timer_cancel(&stack->timers, &stack->retry_timer);
 }

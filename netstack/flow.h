@@ -43,6 +43,7 @@ struct flow {
     bool ended;
     bool readable, writable; /* until the endpoint says -EAGAIN */
     bool scheduled, starved;
+    bool took_last_token; /* so it is the last to get the next ones */
     SLIST_ENTRY(flow) in_bucket;
     TAILQ_ENTRY(flow) in_schedule, in_starved;
 };

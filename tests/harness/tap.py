@@ -48,7 +48,9 @@ def echo_server() -> Iterator[int]:
 def iperf_server() -> Iterator[int]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port: int = probe.getsockname()[1]
-    with running(["iperf3", "-s", "-1", "-B127.0.0.1", f"-p{port}", "-i0", "--forceflush"]) as server:
+    with running(
+        ["iperf3", "-s", "-1", "-B127.0.0.1", f"-p{port}", "-i0", "--forceflush"]
+    ) as server:
         while "listening" not in read_line(server):
             pass
         yield port

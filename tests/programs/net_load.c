@@ -24,6 +24,7 @@
 #include "base/util.h"
 
 #define BLOCK_SIZE (64 * KIB)
+#define AHEAD_MAX (256 * KIB) /* of the echo: socket buffers would otherwise take gigabytes */
 #define SAMPLES_MAX (1 << 20)
 #define PATIENCE_MS 60000
 #define PATTERN_SIZE 1000003 /* a prime, so that no block or window is a multiple of it */
@@ -160,16 +161,22 @@ static const uint8_t *bytes_at(const struct stream *stream, size_t position)
     return pattern + (stream->origin + position) % PATTERN_SIZE;
 }
 
+static void write_ahead(struct stream *stream, size_t total)
+{
+    size_t end = MIN(total, stream->read + AHEAD_MAX);
+    ssize_t size;
+
+    while (stream->written < end && (size = write(stream->fd, bytes_at(stream, stream->written),
+                                                  MIN(end - stream->written, BLOCK_SIZE))) > 0)
+        if ((stream->written += size) == total)
+            shutdown(stream->fd, SHUT_WR);
+}
+
 /* True once all has come back, and then the end. */
 static bool pump(struct stream *stream, size_t total)
 {
     ssize_t size;
 
-    while (stream->written < total &&
-           (size = write(stream->fd, bytes_at(stream, stream->written),
-                         MIN(total - stream->written, BLOCK_SIZE))) > 0)
-        if ((stream->written += size) == total)
-            shutdown(stream->fd, SHUT_WR);
     while ((size = read(stream->fd, block, sizeof(block))) > 0) {
         if (memcmp(block, bytes_at(stream, stream->read), size) != 0)
             errx(EXIT_FAILURE, "wrong bytes after %zu", stream->read);
@@ -179,6 +186,7 @@ static bool pump(struct stream *stream, size_t total)
         err(EXIT_FAILURE, "read");
     if (size == 0 && stream->read != total)
         errx(EXIT_FAILURE, "a stream ended after %zu bytes", stream->read);
+    write_ahead(stream, total);
     return size == 0;
 }
 

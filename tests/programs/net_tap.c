@@ -11,6 +11,7 @@
 #include <linux/if.h>
 #include <linux/if_tun.h>
 #include <linux/virtio_net.h>
+#include <netinet/ip.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -28,7 +29,10 @@
     (BIT(VIRTIO_NET_F_CSUM) | BIT(VIRTIO_NET_F_HOST_TSO4) | BIT(VIRTIO_NET_F_GUEST_CSUM) |         \
      BIT(VIRTIO_NET_F_GUEST_TSO4) | BIT(VIRTIO_NET_F_MRG_RXBUF))
 
-enum { RECEIVE, TRANSMIT };
+enum {
+    RECEIVE,
+    TRANSMIT
+};
 
 static struct driver driver;
 static int tap;
@@ -61,6 +65,17 @@ static void post_receive_buffer(void *buffer)
     driver_add(&driver, RECEIVE, &(struct iovec){buffer, RECEIVE_BUFFER_SIZE}, 0, 1, buffer);
 }
 
+/* Linux's driver skips a checksum that the device vouches for; a tap, only one that is not there.
+ */
+static void translate_checksum_flag(struct virtio_net_hdr_v1 *header)
+{
+    if (header->flags != VIRTIO_NET_HDR_F_DATA_VALID)
+        return;
+    header->flags = VIRTIO_NET_HDR_F_NEEDS_CSUM;
+    header->csum_start = ETH_HLEN + sizeof(struct iphdr);
+    header->csum_offset = 0;
+}
+
 /* Each of these two moves a few frames, and says whether there may be more. */
 static bool receive(void)
 {
@@ -76,6 +91,7 @@ static bool receive(void)
 
         if (count == 0 || count > ARRAY_SIZE(pieces))
             driver_fail("a frame came in %u buffers", count);
+        translate_checksum_flag(header);
         pieces[0] = (struct iovec){header, size};
         for (unsigned i = 1; i < count; i++) {
             pieces[i].iov_base = driver_wait(&driver, RECEIVE, &size);
@@ -130,7 +146,8 @@ static void bridge(void)
     int epoll = epoll_create1(EPOLL_CLOEXEC);
 
     for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
-        epoll_ctl(epoll, EPOLL_CTL_ADD, fds[i], &(struct epoll_event){EPOLLIN | EPOLLET, .data.fd = fds[i]});
+        epoll_ctl(epoll, EPOLL_CTL_ADD, fds[i],
+                  &(struct epoll_event){EPOLLIN | EPOLLET, .data.fd = fds[i]});
     for (;;) {
         bool more = receive();
 
