@@ -19,6 +19,13 @@ const struct option_row option_rows[] = {
      "the guest changes it, cannot, or leaves changes for diff and apply", "live"},
     {"mount", 0, "HOST:GUEST[:ro|rw]", SANDBOX | REPEATS, parse_mount,
      "share another directory, or one file"},
+    {"hide", 0, "PATH", SANDBOX | REPEATS, parse_text,
+     "keep a file, a directory or a glob from the guest"},
+    {"shadow", 0, "PATH", SANDBOX | REPEATS, parse_text,
+     "keep that directory of the workspace on the sandbox's own disk"},
+    {"no-git-guard", 0, NULL, SANDBOX, parse_switch,
+     "let the guest write hooks and settings that git on the host runs"},
+    {"share-home", 0, NULL, SANDBOX, parse_switch, "allow sharing / or the whole home directory"},
 
     {"image", 0, "REF", SANDBOX | FIXED, parse_image,
      "the root: a local name, a registry reference or a path", "base"},

@@ -76,6 +76,8 @@ static void send_configuration(const struct sandbox *sandbox)
                   "clock", (json_int_t)clock_wall_ns(), "seed", seed[0], seed[1], seed[2], seed[3],
                   "user", command_plan_user(sandbox), "shares", describe_shares(sandbox), "network",
                   network_configuration(sandbox->network));
+    json_object_set(configuration, "shadows", shares_shadows(sandbox->shares));
+
     AUTO_FREE char *text = json_dumps(configuration, JSON_COMPACT);
     link_send(&guest.link, (struct link_header){.kind = LINK_CONFIGURE, .length = strlen(text)},
               text);

@@ -71,11 +71,16 @@ static int init(struct fs_request *request)
     return 0;
 }
 
+static int end_notices(struct fs_request *request)
+{
+    watch_restart(request->fs, false);
+    return 0;
+}
+
 static int destroy(struct fs_request *request)
 {
     forget_all(request->fs);
-    watch_restart(request->fs, false);
-    return 0;
+    return end_notices(request);
 }
 
 static int forget(struct fs_request *request)
@@ -114,6 +119,7 @@ static const struct operation operations[] = {
     [FUSE_FORGET] = {forget, ON_NODE | NO_REPLY, IN(forget), 0, ""},
     [FUSE_BATCH_FORGET] = {batch_forget, NO_REPLY, IN(batch_forget), 0, ""},
     [FUSE_INTERRUPT] = {succeed, NO_REPLY, 0, 0, ""},
+    [FUSE_END_NOTICES] = {end_notices, 0, 0, 0, ""},
     [FUSE_AWAIT_NOTICES] = {fs_await_notices, 0, 0, PAGE_BYTES, ""},
 
     [FUSE_LOOKUP] = {fs_lookup, ON_NODE, 0, OUT(entry), "n"},

@@ -54,14 +54,6 @@ static int check_room(const struct fs *fs)
     return -ENFILE;
 }
 
-static uint32_t version_of(const struct statx *file)
-{
-    uint64_t hash = hash_mix(hash_mix(0, file->stx_ino), file->stx_size);
-
-    hash = hash_mix(hash, (uint64_t)file->stx_ctime.tv_sec << 32 | file->stx_ctime.tv_nsec);
-    return (uint32_t)hash | 1;
-}
-
 /* Takes over `fd`. */
 static void reply_handle(struct fs_request *request, struct node *node, struct handle model,
                          const struct statx *file)
@@ -75,9 +67,9 @@ static void reply_handle(struct fs_request *request, struct node *node, struct h
     out.fh = handle->id = id_table_add(&request->fs->handles, handle);
     LIST_INSERT_HEAD(&node->handles, handle, siblings);
     node->holders++;
-    if (node->version == version_of(file))
+    if (node->version == node_version(file))
         out.open_flags |= FOPEN_KEEP_CACHE;
-    node->version = version_of(file);
+    node->version = node_version(file);
     fs_reply(request, &out, sizeof(out));
 }
 

@@ -37,6 +37,14 @@ static uint32_t birth_of(const struct statx *file)
     return (uint32_t)hash_mix((uint64_t)file->stx_btime.tv_sec << 32, file->stx_btime.tv_nsec);
 }
 
+uint32_t node_version(const struct statx *file)
+{
+    uint64_t hash = hash_mix(hash_mix(0, file->stx_ino), file->stx_size);
+
+    hash = hash_mix(hash, (uint64_t)file->stx_ctime.tv_sec << 32 | file->stx_ctime.tv_nsec);
+    return (uint32_t)hash | 1;
+}
+
 bool node_is(const struct fs *fs, const struct node *node, const struct statx *file)
 {
     return node->inode.key == file->stx_ino && fs->devices[node->device] == device_of(file) &&
@@ -67,6 +75,7 @@ static struct node *make(struct fs *fs, unsigned share, const struct statx *file
         node->device = (uint16_t)device;
         node->mode = file->stx_mode;
         node->birth = birth_of(file);
+        node->version = node_version(file);
         node->indexed = true;
         hash_table_add(&fs->inodes, &node->inode);
     }

@@ -53,6 +53,7 @@ struct node *node_make_root(struct fs *fs, enum node_role role, unsigned share,
 int node_meet(struct fs *fs, struct node *directory, const char *name, const struct statx *file,
               struct node **node);
 struct node *node_find(struct fs *fs, unsigned share, const struct statx *file);
+uint32_t node_version(const struct statx *file);
 bool node_is(const struct fs *fs, const struct node *node, const struct statx *file);
 
 /* Gives 1 if the name is a new one. */

@@ -1,16 +1,17 @@
 /*
  * Our addition to FUSE: notices of changes on the host. The guest's half, with its own copy of
- * these definitions, is boot/kernel/patches/fuse-host-notices.patch.
+ * these definitions, is boot/kernel/patches/0100-fuse-host-notices.patch.
  *
  * A guest that offers the flag keeps one FUSE_AWAIT_NOTICES in flight. The server answers it when
- * it has notices, or with none when the queue stops, or with ENODEV when the filesystem has gone.
+ * it has notices, or with none when the queue stops, or with ENODEV after FUSE_END_NOTICES.
  */
 #pragma once
 
 #include <stdint.h>
 
 #define FUSE_HOST_NOTICES (UINT64_C(1) << 62) /* among FUSE_INIT's flags */
-#define FUSE_AWAIT_NOTICES 63                 /* an opcode */
+#define FUSE_END_NOTICES 62 /* two opcodes */
+#define FUSE_AWAIT_NOTICES 63
 
 /* The name follows, with a NUL, padded to a multiple of 8 bytes. */
 struct fuse_notice {
