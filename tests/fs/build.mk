@@ -1,3 +1,3 @@
 FS_FIXTURE := tests/fs/served.c $(TEST_DRIVER) virtio/memory.c $(wildcard sandbox/shares*.c guard/*.c)
 
-$(call unit_test,fs,$(FS_FIXTURE),-ljansson)
+$(foreach name,fs fs_hostile fs_notices fs_guard,$(call unit_test,$(name),$(FS_FIXTURE),-ljansson))
