@@ -1,0 +1,72 @@
+"""What the tests of `agent` and `work` set up: a user, repositories, runners, and a `gh`."""
+
+import json
+import shutil
+import subprocess
+import tarfile
+from pathlib import Path
+from typing import Any
+
+from tests.harness.product import Agentvm
+
+IDENTITY = '[user]\nname = "Ada \\"A\\" Ünal"\nemail = ada@example.test\n'
+
+
+def settle_in(agentvm: Agentvm, memory: str = "256M") -> Path:
+    """Gives the product's user a home, which is returned, and small sandboxes."""
+    home = agentvm.home.parent / "user"
+    home.mkdir()
+    (home / ".gitconfig").write_text(IDENTITY)
+    agentvm.env["HOME"] = str(home)
+    (agentvm.home / "config/runners").mkdir(parents=True)
+    (agentvm.home / "config/agentvm.conf").write_text(f"cpus = 1\nmemory = {memory}\n")
+    return home
+
+
+def describe_runner(agentvm: Agentvm, name: str, text: str) -> None:
+    (agentvm.home / f"config/runners/{name}.conf").write_text(text)
+
+
+def destroy_all(agentvm: Agentvm) -> None:
+    for sandbox in json.loads(agentvm.run("list", "--json").stdout):
+        agentvm.run("destroy", "--force", sandbox["name"])
+
+
+def refusal(agentvm: Agentvm, *args: str | Path, **options: Any) -> str:
+    """The one line with which a command fails."""
+    result = agentvm.run(*args, check=False, **options)
+    assert (result.returncode, result.stdout, result.stderr.count(b"\n")) == (125, b"", 1), result
+    return result.stderr.decode()
+
+
+def busybox_root(tar: Path) -> Path:
+    root = tar.with_suffix(".root")
+    for directory in ["bin", "root", "tmp", "etc"]:
+        (root / directory).mkdir(parents=True)
+    (root / "etc/passwd").write_text("root:x:0:0::/root:/bin/sh\n")
+    shutil.copy("/bin/busybox", root / "bin")
+    for applet in subprocess.check_output(["/bin/busybox", "--list"], text=True).split():
+        if applet != "busybox":
+            (root / "bin" / applet).symlink_to("busybox")
+    with tarfile.open(tar, "w") as archive:
+        archive.add(root, ".")
+    return tar
+
+
+def git(directory: Path, *words: str | Path) -> str:
+    identity = ["-c", "user.name=Host", "-c", "user.email=host@example.test"]
+    command = ["git", *identity, "-C", str(directory), *map(str, words)]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+
+
+def clone(parent: Path, name: str) -> Path:
+    """A repository with one commit, whose origin is a bare one beside it."""
+    path = parent / name
+    git(parent, "init", "-q", "--bare", "-b", "main", f"{name}-origin.git")
+    git(parent, "init", "-q", "-b", "main", name)
+    (path / "file").write_text(f"{name}\n")
+    git(path, "add", "file")
+    git(path, "commit", "-qm", "Begin")
+    git(path, "remote", "add", "origin", parent / f"{name}-origin.git")
+    git(path, "push", "-qu", "origin", "main")
+    return path
