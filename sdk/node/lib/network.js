@@ -1,0 +1,165 @@
+// From AgentVM's firewalls and forwards to agentvm-kvm's rules and forwards.
+'use strict';
+
+const net = require('node:net');
+const dgram = require('node:dgram');
+const { once } = require('node:events');
+const { inspect } = require('node:util');
+
+const GUEST = '192.168.127.3';
+const GATEWAY = '192.168.127.1';
+const LOOPBACK = '127.0.0.1'; // in a rule, what the guest reaches at the gateway
+const NAME = /^(?=.{1,253}$)(\*\.)?([\w-]{1,63}\.)*(?!\d+\.?$|localhost\.?$)[\w-]{1,63}\.?$/i;
+
+/**
+ * @param {string} what
+ * @param {unknown} value
+ * @param {string} expected
+ */
+function invalid(what, value, expected) {
+  return new TypeError(`Invalid ${what}: ${inspect(value)} is not ${expected}`);
+}
+
+/**
+ * @template {string} T
+ * @param {string} what
+ * @param {T} value
+ * @param {T[]} choices
+ */
+function oneOf(what, value, choices) {
+  if (choices.includes(value)) return value;
+  throw invalid(what, value, choices.map((choice) => `'${choice}'`).join(' or '));
+}
+
+/**
+ * @param {string} what
+ * @param {unknown} value
+ */
+function portNumber(what, value) {
+  const port = /^\s*\d+\s*$/.test(String(value)) ? Number(value) : 0;
+  if (port < 1 || port > 65535) throw invalid(what, value, 'a port from 1 to 65535');
+  return port;
+}
+
+/**
+ * @param {string} what
+ * @param {string} value
+ */
+function address(what, value) {
+  if (!net.isIPv4(value)) throw invalid(what, value, 'an IPv4 address');
+  return value;
+}
+
+/** @param {unknown} value */
+function portRange(value) {
+  if (value === '*' || value === '') return '';
+  const [first, last = first, ...rest] = String(value).split('-');
+  const range = [portNumber('port', first), portNumber('port', last)];
+  if (rest.length || range[0] > range[1]) throw invalid('port', value, 'a range from low to high');
+  return `:${range.join('-')}`;
+}
+
+/**
+ * The first address of a range, which people often write from one of its hosts.
+ * @param {string} host
+ * @param {number} bits
+ */
+function rangeStart(host, bits) {
+  const mask = (/** @type {number} */ i) => 0xff00 >> Math.max(0, Math.min(8, bits - 8 * i));
+  return host
+    .split('.')
+    .map((byte, i) => Number(byte) & mask(i))
+    .join('.');
+}
+
+/**
+ * Whatever covers the gateway outwards must also name the loopback, which is what gets judged.
+ * @param {string} remote
+ * @param {boolean} inbound
+ */
+function targets(remote, inbound) {
+  const [, host, bits = '32'] = /^([\d.]+)(?:\/(\d|[12]\d|3[0-2]))?$/.exec(remote) ?? [];
+  if (remote === '*') return inbound ? ['*'] : [LOOPBACK, '*'];
+  if (host && net.isIPv4(host)) {
+    const start = rangeStart(host, Number(bits));
+    const range = start === GATEWAY && !inbound ? [] : [`${start}/${bits}`];
+    return !inbound && rangeStart(GATEWAY, Number(bits)) === start ? [LOOPBACK, ...range] : range;
+  }
+  if (!inbound && NAME.test(remote)) return [remote];
+  throw invalid('remote', remote, `${inbound ? '' : 'a name, '}an address, a CIDR range or '*'`);
+}
+
+/** @param {import('..').FirewallRule} rule */
+function ruleLines(rule) {
+  if (typeof rule !== 'object' || !rule) throw invalid('rule', rule, 'an object');
+  const inbound = oneOf('direction', rule.direction, ['in', 'out']) === 'in';
+  const protocol = oneOf('protocol', rule.protocol, ['tcp', 'udp']);
+  const action = oneOf('action', rule.action, ['allow', 'deny']);
+  const ports = portRange(rule.port);
+  return targets(String(rule.remote ?? '*'), inbound).map(
+    (target) => `${action} ${inbound ? 'in:' : ''}${target}${ports}/${protocol}`,
+  );
+}
+
+/**
+ * The live rules for a sandbox that has `--net open`.
+ * @param {import('..').Firewall} firewall
+ */
+function firewallLines(firewall) {
+  if (typeof firewall !== 'object' || !firewall || Array.isArray(firewall)) {
+    throw invalid('firewall', firewall, '{default, rules}');
+  }
+  const { default: otherwise = 'allow', rules = [] } = firewall;
+  if (!Array.isArray(rules)) throw invalid('rules', rules, 'an array');
+  const lines = rules.flatMap((rule, index) => {
+    try {
+      return ruleLines(rule);
+    } catch (error) {
+      throw new TypeError(`Firewall rule ${rule?.id ?? index}: ${Object(error).message}`);
+    }
+  });
+  const allows = oneOf('default action', otherwise, ['allow', 'deny']) === 'allow';
+  return [...lines, ...(allows ? [`allow ${LOOPBACK}`] : ['deny *', 'deny in:*'])];
+}
+
+/**
+ * @param {import('..').PortForwardOptions} given
+ * @returns {import('..').PortForward}
+ */
+function completeForward(given) {
+  if (typeof given !== 'object' || !given) throw invalid('port forward', given, 'an object');
+  return {
+    hostPort: portNumber('hostPort', given.hostPort),
+    guestPort: portNumber('guestPort', given.guestPort),
+    guestHost: address('guestHost', given.guestHost ?? GUEST),
+    protocol: oneOf('protocol', given.protocol ?? 'tcp', ['tcp', 'udp']),
+    bind: address('bind', given.bind ?? LOOPBACK),
+  };
+}
+
+/**
+ * With no address of the guest's, a forward finds its server on the loopback too.
+ * @param {import('..').PortForward} forward
+ */
+function forwardText({ bind, hostPort, guestHost, guestPort, protocol }) {
+  const guest = guestHost === GUEST ? guestPort : `${guestHost}:${guestPort}`;
+  return `${bind}:${hostPort}:${guest}/${protocol}`;
+}
+
+/**
+ * Rejects as a bind would, with a code such as EADDRINUSE.
+ * @param {import('..').PortForward} forward
+ */
+async function checkFree({ bind, hostPort, protocol }) {
+  const probe =
+    protocol === 'tcp'
+      ? net.createServer((client) => client.destroy()).listen(hostPort, bind)
+      : dgram.createSocket('udp4').bind(hostPort, bind);
+  try {
+    await once(probe, 'listening');
+  } finally {
+    await new Promise((resolve) => probe.close(() => resolve(undefined)));
+  }
+}
+
+module.exports = { GUEST, GATEWAY, invalid, firewallLines, completeForward, forwardText, checkFree };

@@ -1,0 +1,77 @@
+// A persistent root is a kept sandbox, named for its directory. Its disk stays in agentvm-kvm's own
+// state: that directory may be in a project, where a clone or another guest could plant a link.
+'use strict';
+
+const crypto = require('node:crypto');
+const fs = require('node:fs');
+const os = require('node:os');
+const path = require('node:path');
+
+const MARKER = 'sandbox';
+
+/** @param {string} text */
+function digest(text) {
+  return crypto.createHash('sha256').update(text).digest('hex').slice(0, 16);
+}
+
+/** As base/paths.c finds it. */
+function stateDirectory() {
+  const { AGENTVM_HOME, XDG_STATE_HOME = '' } = process.env;
+  if (AGENTVM_HOME) return path.resolve(AGENTVM_HOME, 'state');
+  const usual = path.join(os.homedir(), '.local/state');
+  return path.join(path.isAbsolute(XDG_STATE_HOME) ? XDG_STATE_HOME : usual, 'agentvm-kvm');
+}
+
+/** @param {string | undefined} workspace */
+function defaultDirectory(workspace) {
+  if (!workspace) throw new Error('persistentRoot needs persistentRootDir, or a /workspace mount');
+  return path.join(stateDirectory(), 'roots', digest(fs.realpathSync(workspace)));
+}
+
+/**
+ * `inner` as a relative path, if it is at or below `outer`.
+ * @param {string} outer
+ * @param {string} inner
+ */
+function below(outer, inner) {
+  const relative = path.relative(outer, inner);
+  return relative.split(path.sep)[0] === '..' ? undefined : relative;
+}
+
+/**
+ * The options that hide `directory` in each mount that holds it.
+ * @param {string} directory
+ * @param {string[]} hostPaths
+ */
+function hidingOptions(directory, hostPaths) {
+  return hostPaths.flatMap((given) => {
+    const mount = fs.realpathSync(given);
+    if (below(directory, mount) !== undefined) {
+      throw new Error(`${given} cannot be mounted: persistentRootDir is hidden from the guest`);
+    }
+    const pattern = below(mount, directory)?.replace(/[*?[\\]/g, '\\$&');
+    return pattern ? [`--hide=${path.join(mount, pattern)}`] : [];
+  });
+}
+
+/**
+ * @param {import('./program').Program} program
+ * @param {string | undefined} given
+ * @param {Record<string, string>} mounts
+ */
+function prepareRoot(program, given, mounts) {
+  const wanted = given ?? defaultDirectory(mounts['/workspace']);
+  fs.mkdirSync(wanted, { recursive: true, mode: 0o700 });
+  const directory = fs.realpathSync(wanted);
+  const name = `node-${digest(directory)}`;
+  const options = [`--name=${name}`, ...hidingOptions(directory, Object.values(mounts))];
+  const marker = path.join(directory, MARKER);
+
+  if (!fs.lstatSync(marker, { throwIfNoEntry: false })) {
+    fs.writeFileSync(marker, `${name}\n`, { flag: 'wx' });
+    program.outputSync(['destroy', '--force', name]); // removing the directory asks for a new root
+  }
+  return { directory, options };
+}
+
+module.exports = { prepareRoot };
