@@ -18,6 +18,8 @@ static const struct policy_rule rules[] = {
     ALLOW_IF(openat, ARG_BITS(2, O_TRUNC | O_ACCMODE, O_WRONLY), ARG_BITS(3, SET_ID, 0)),
     ALLOW_IF(fcntl, ARG_INT_IS(1, F_DUPFD_CLOEXEC)),
     ALLOW_IF(fcntl, ARG_INT_IS(1, F_SETFL), ARG_INT_IS(2, 0)),
+    ALLOW_IF(fcntl, ARG_INT_IS(1, F_GETFL)), /* fdopendir */
+    ALLOW_IF(fcntl, ARG_INT_IS(1, F_SETFD)),
 
     ALLOW(statx), /* looking, which Landlock does not govern either */
     ALLOW(newfstatat),
