@@ -9,16 +9,16 @@ from pathlib import Path
 from bench.lib.launch import unit
 from bench.lib.report import figure, print_table
 from tests.harness.host import BUILD
-from tests.library.parts import install_with_driver_guest
+from tests.library.parts import EXACT_HEAP, install_with_driver_guest
 
 TRUE_RUNS, TRUE_TARGET_MS = 100, 3
 STREAM_BYTES, STREAM_RUNS, STREAM_TARGET = 2_000_000_000, 5, 1
 SANDBOXES, WARM_UP = 1000, 100
 
 
-def load(parts: Path, *arguments: str) -> list[list[int]]:
+def load(parts: Path, *arguments: str, **settings: str) -> list[list[int]]:
     command = [str(BUILD / "bench/embed-load"), *arguments, "cpus=1", "memory=256M"]
-    output = subprocess.check_output(command, env=os.environ | {"PATH": str(parts)})
+    output = subprocess.check_output(command, env=os.environ | settings | {"PATH": str(parts)})
     return [list(map(int, line.split())) for line in output.splitlines()]
 
 
@@ -42,7 +42,7 @@ def stream(parts: Path) -> None:
 
 
 def cycle(parts: Path) -> None:
-    usage = load(parts, "cycle", str(SANDBOXES), "accel=emulate")
+    usage = load(parts, "cycle", str(SANDBOXES), "accel=emulate", **EXACT_HEAP)
     titles = ["descriptors", "bytes of heap in use", "resident pages"]
     print_table(
         "One process that makes a sandbox (the test driver's), runs a command and destroys it",
@@ -62,7 +62,9 @@ def main() -> None:
 
 
 def main_on_kvm() -> None:
-    times = [nanoseconds / 1e6 for [nanoseconds] in load(BUILD, "true", str(TRUE_RUNS), "accel=kvm")]
+    times = [
+        nanoseconds / 1e6 for [nanoseconds] in load(BUILD, "true", str(TRUE_RUNS), "accel=kvm")
+    ]
     met = statistics.median(times) <= TRUE_TARGET_MS
     print_table(
         f"agentvm_exec of `true` in a started sandbox: {TRUE_RUNS} runs",

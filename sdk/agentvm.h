@@ -286,7 +286,7 @@ int agentvm_write_file(const char *name, const char *path, const void *bytes, si
  * Copy a file or a tree, as `cp -r` does: into the destination, if that is a directory.
  *
  * name        A running sandbox.
- * host_path   A link there is not followed.
+ * host_path   To copy a link there in is refused; links within a tree stay links.
  * guest_path  It is reached as root. What goes in belongs to the sandbox's user.
  * Security    What comes out is written only at and below host_path, and holds no device or setuid
  *             file. It may hold links to anywhere, and may be of any size.

@@ -23,12 +23,25 @@ static inline void *checked_value(void *value)
     return value;
 }
 
+/* The parser drops a byte for which it has no room, and may succeed all the same. */
+static inline json_t *checked_load(const char *text, size_t size, size_t flags, json_error_t *error)
+{
+    errno = 0;
+
+    json_t *value = json_loadb(text, size, flags, error);
+    if (errno == ENOMEM) {
+        json_decref(value);
+        out_of_memory();
+    }
+    return value;
+}
+
 #define json_array() ((json_t *)checked_value(json_array()))
 #define json_copy(...) ((json_t *)checked_value(json_copy(__VA_ARGS__)))
 #define json_deep_copy(...) ((json_t *)checked_value(json_deep_copy(__VA_ARGS__)))
 #define json_dumps(...) ((char *)checked_value(json_dumps(__VA_ARGS__)))
 #define json_integer(...) ((json_t *)checked_value(json_integer(__VA_ARGS__)))
-#define json_loadb(...) ((json_t *)checked_value(json_loadb(__VA_ARGS__)))
+#define json_loadb(...) checked_load(__VA_ARGS__)
 #define json_object() ((json_t *)checked_value(json_object()))
 #define json_pack(...) ((json_t *)checked_value(json_pack(__VA_ARGS__)))
 #define json_sprintf(...) ((json_t *)checked_value(json_sprintf(__VA_ARGS__)))

@@ -158,7 +158,7 @@ int main(void)
     fd_receive(VMM_FD_CONTROL, &setup, sizeof(setup), NULL, 0);
     fd_send(VMM_FD_CONTROL, &booted, sizeof(booted), NULL, 0, 0);
     driver_open(&driver, VMM_FD_DEVICES + VMM_VSOCK,
-                &(struct driver_options){VIRTQ_FEATURES, .queue_count = 3, .memory_size = 4 * MIB});
+                &(struct driver_options){VIRTQ_FEATURES, .queue_count = 3});
     for (; spare_count < PACKETS; spare_count++) {
         spare[spare_count] = driver_alloc(&driver, sizeof(struct packet));
         memset(spare[spare_count], 'x', sizeof(struct packet));

@@ -5,6 +5,9 @@ from pathlib import Path
 
 from tests.harness.host import BUILD
 
+# For a host whose heap is measured: blocks in a thread's cache would count as in use.
+EXACT_HEAP = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
+
 
 def install_with_driver_guest(directory: Path) -> Path:
     """Its sandboxes need `accel=emulate`. Whatever looks beside itself is copied, not linked."""

@@ -2,8 +2,10 @@
  * Makes each allocation of each call fail in turn, in a host that has its own malloc. The call must
  * then succeed or say why not, and leave no descriptor or child. Run it with the driver's guest.
  */
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <jansson.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -48,6 +50,20 @@ void *realloc(void *block, size_t size)
     return fails() ? NULL : __libc_realloc(block, size);
 }
 #pragma GCC visibility pop
+
+/* A parse counts as one allocation: jansson aborts if the buffer for a token fails to grow. */
+json_t *json_loadb(const char *buffer, size_t buflen, size_t flags, json_error_t *problem)
+{
+    if (fails())
+        return NULL;
+
+    long left = countdown;
+    countdown = 0;
+    __typeof__(json_loadb) *parse = dlsym(RTLD_NEXT, "json_loadb");
+    json_t *value = parse(buffer, buflen, flags, problem);
+    countdown = left;
+    return value;
+}
 
 static void require(bool holds, const char *what)
 {

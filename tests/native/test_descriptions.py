@@ -65,8 +65,8 @@ def test_completion(agentvm, shell):
         terminal.send(f"PS1=$((6 * 7))%; {setup}\n")
         terminal.expect("42")
         for typed, completed in COMPLETIONS.items():
-            terminal.send(f"agentvm-kvm {typed}\t|\r")
-            assert terminal.expect(r"<agentvm-kvm (.*)\|>")[1].decode() == completed
+            terminal.send(f"agentvm-kvm {typed}\t^\r")
+            assert terminal.expect(r"<agentvm-kvm (.*)\^>")[1].decode() == completed
     finally:
         terminal.process.kill()
         terminal.process.wait()

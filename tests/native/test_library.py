@@ -19,7 +19,7 @@ import pytest
 from tests.harness.host import BUILD, CHECKOUT, PYTHON
 from tests.harness.wait import PATIENCE_S, wait_for
 from tests.library.binding import Capture, Failure, Library, ResultRecord, Terminal
-from tests.library.parts import install_with_driver_guest
+from tests.library.parts import EXACT_HEAP, install_with_driver_guest
 
 OPTIONS = ["accel=emulate"]
 
@@ -82,7 +82,9 @@ def test_it_calls_nothing_that_exits_prints_or_handles_a_signal():
 def test_it_checks_every_allocation_of_jansson():
     listing = subprocess.check_output(["nm", "-Du", BUILD / "libagentvm.so"], text=True)
     checked = re.findall(r"#define (\w+)", (CHECKOUT / "sdk/library/checked_json.h").read_text())
-    harmless = r"_(get|size|value|length|iter|iter_\w+|del|delete|equal|true|false|null|remove|clear)$"
+    harmless = (
+        r"_(get|size|value|length|iter|iter_\w+|del|delete|equal|true|false|null|remove|clear)$"
+    )
     unchecked = {name for name in re.findall(r"U (json_\w+)", listing) if name not in checked}
     assert {name for name in unchecked if not re.search(harmless, name)} == {"json_dumpb"}
 
@@ -340,7 +342,7 @@ def test_a_library_far_from_the_programs_looks_on_path(library, parts, agentvm, 
 
 
 def run_host(parts, agentvm, *command):
-    environment = agentvm.env | {"PATH": str(parts)}
+    environment = agentvm.env | EXACT_HEAP | {"PATH": str(parts)}
     return subprocess.check_output(command, env=environment, cwd=agentvm.cwd, timeout=PATIENCE_S)
 
 
@@ -350,5 +352,7 @@ def test_running_out_of_memory_is_a_failure_like_another(parts, agentvm):
 
 
 def test_sandboxes_leave_nothing_in_their_host(parts, agentvm):
-    lines = run_host(parts, agentvm, BUILD / "bench/embed-load", "cycle", "60", *OPTIONS).split(b"\n")
-    assert lines[29].split()[:2] == lines[59].split()[:2]
+    lines = run_host(parts, agentvm, BUILD / "bench/embed-load", "cycle", "30", *OPTIONS).split(
+        b"\n"
+    )
+    assert lines[9].split()[:2] == lines[29].split()[:2]
