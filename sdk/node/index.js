@@ -2,6 +2,7 @@
 'use strict';
 
 const path = require('node:path');
+const { amount, invalid, requireObject } = require('./lib/checks');
 const network = require('./lib/network');
 const { Program, ending } = require('./lib/program');
 const { prepareRoot } = require('./lib/root');
@@ -12,23 +13,15 @@ const DEFAULT_RATE_LIMIT = 2 * 1024 * 1024;
 const MAC = /^[\da-f][02468ace](:[\da-f]{2}){5}$/i; // an odd first byte is a group's address
 const SHELL_FAILED = 125;
 
-/**
- * @param {string} what
- * @param {number | undefined} value
- */
-function amount(what, value) {
-  if (value === undefined || (Number.isFinite(value) && value >= 0)) return value;
-  throw network.invalid(what, value, 'a number from 0 up');
-}
-
 /** @param {Record<string, string>} mounts */
 function resolveMounts(mounts) {
+  requireObject('mounts', mounts);
   return Object.fromEntries(
     Object.entries(mounts).map(([guest, host]) => {
       if (!path.isAbsolute(guest) || guest.includes(':/')) {
-        throw network.invalid('mount', guest, 'an absolute path of the guest, with no ":/"');
+        throw invalid('mount', guest, 'an absolute path of the guest, with no ":/"');
       }
-      if (typeof host !== 'string' || !host) throw network.invalid('mount', host, 'a path');
+      if (typeof host !== 'string' || !host) throw invalid('mount', host, 'a path');
       return [path.resolve(guest), path.resolve(host)];
     }),
   );
@@ -64,16 +57,23 @@ class AgentVM {
   #forwards = new Map();
   /** @type {Boot | undefined} */
   #boot;
-  #stopped = Promise.resolve();
+  /** @type {Promise<void> | undefined} */
+  #stopping;
+  #stopCount = 0;
   /** @type {string | undefined} */
   #whyEnded;
 
   /** @param {import('./index').AgentVMOptions} options */
   constructor(options = {}) {
-    const { mac, persistentRootDir } = options;
-    if (mac && !MAC.test(mac)) throw network.invalid('mac', mac, 'a unicast MAC address');
+    requireObject('options', options);
+    const { mac, persistentRootDir, sandboxOptions = [] } = options;
+    if (!Array.isArray(sandboxOptions)) {
+      throw invalid('sandboxOptions', sandboxOptions, 'an array');
+    }
+    if (mac && !MAC.test(mac)) throw invalid('mac', mac, 'a unicast MAC address');
     this.#options = {
       ...options,
+      sandboxOptions,
       mounts: resolveMounts(options.mounts ?? {}),
       network: options.network !== false,
       networkRateLimit: amount('networkRateLimit', options.networkRateLimit) ?? DEFAULT_RATE_LIMIT,
@@ -91,20 +91,26 @@ class AgentVM {
   }
 
   async start() {
+    if (this.#stopping) {
+      const stopCount = this.#stopCount;
+      await this.#stopping; // until then, the last boot has the root and the ports
+      if (stopCount !== this.#stopCount) throw new Error('the VM was stopped while it started');
+    }
     this.#boot ??= this.#launch();
     return this.#boot.started;
   }
 
   async stop() {
+    this.#stopCount++;
     this.#forwards.clear();
     if (this.#boot) this.#end(this.#boot);
-    return this.#stopped;
+    return this.#stopping;
   }
 
   /** @type {Declared['exec']} */
   async exec(command, options = {}) {
     if (typeof command !== 'string' || command.includes('\0')) {
-      throw network.invalid('command', command, 'a string with no NUL');
+      throw invalid('command', command, 'a string with no NUL');
     }
     const timeout = amount('timeout', options.timeout) ?? this.#options.timeout;
     const maxBuffer = amount('maxBuffer', options.maxBuffer);
@@ -177,7 +183,7 @@ class AgentVM {
 
   /** @returns {Boot} */
   #launch() {
-    const { mounts, persistentRoot, persistentRootDir, sandboxOptions = [] } = this.#options;
+    const { mounts, persistentRoot, persistentRootDir, sandboxOptions } = this.#options;
     const program = new Program();
     const root = persistentRoot ? prepareRoot(program, persistentRootDir, mounts) : undefined;
     const options = [
@@ -263,7 +269,7 @@ class AgentVM {
   #end(boot) {
     if (this.#boot === boot) {
       this.#boot = undefined;
-      this.#stopped = boot.sandbox.stop();
+      this.#stopping = boot.sandbox.stop().finally(() => (this.#stopping = undefined));
     }
     return boot.sandbox.ended;
   }

@@ -58,6 +58,8 @@ def made(tmp_path_factory):
     images.mkdir(parents=True)
     for part in ["vmlinux", "images/names", "images/sha256"]:
         (top / "clone/build" / part).symlink_to(BUILD / part)
+    # make still needs every source and header of these to be in the clone.
+    shutil.copytree(BUILD / "obj", top / "clone/build/obj", copy_function=shutil.copy)
     make(top / "clone", "deb", f"DEB={top}/old.deb")
     make(top / "clone", "install", f"PREFIX={top}/old prefix")
 
@@ -72,11 +74,36 @@ def made(tmp_path_factory):
     shutil.rmtree(top)
 
 
+def as_stranger(agentvm, prefix, *command):
+    """As on another machine: there is no checkout, and the installation cannot be written."""
+    script = """
+        mount -t tmpfs gone "$1"; mount --bind -o ro "$2" "$2"; shift 2
+        exec setpriv --inh-caps=-all --ambient-caps=-all "$@" """
+    namespaces = ["unshare", "--map-current-user", "--keep-caps", "--mount"]
+    words = [*namespaces, "sh", "-ec", script, "sh", CHECKOUT, prefix, *command]
+    return run(*words, env=agentvm.env, cwd=agentvm.cwd)
+
+
+def check_embedding(agentvm, prefix):
+    """The C example finds the programs with nothing on PATH if shared, and by it if static."""
+    shutil.copy(CHECKOUT / "examples/run_script.c", agentvm.cwd)
+    (agentvm.cwd / "script.py").write_text("print(6 * 7)")
+    script = """
+        export PKG_CONFIG_PATH=$0/lib/pkgconfig
+        eval "cc run_script.c -o shared $(pkg-config --cflags --libs agentvm)"
+        eval "cc run_script.c -o static -static $(pkg-config --static --cflags --libs agentvm)"
+        LD_LIBRARY_PATH=$0/lib ./shared script.py
+        PATH=$0/bin:$PATH ./static script.py
+        npm install --offline --silent --prefix . --install-links "$0/share/agentvm-kvm/node"
+        node -p 'require("agentvm-kvm").AgentVM.name'"""
+    assert as_stranger(agentvm, prefix, "sh", "-ec", script, prefix) == "42\n42\nAgentVM\n"
+
+
 def check_installation(agentvm, prefix, upgrade):
     """It runs the main job, and after `upgrade` a kept sandbox still has its image."""
 
     def installed(*args):
-        return run(prefix / "bin/agentvm-kvm", *args, env=agentvm.env, cwd=agentvm.cwd)
+        return as_stranger(agentvm, prefix, prefix / "bin/agentvm-kvm", *args)
 
     for path in [prefix, *prefix.rglob("*")]:
         owners, others = path.stat().st_mode >> 6 & 5, path.stat().st_mode & 7
@@ -102,6 +129,7 @@ def check_installation(agentvm, prefix, upgrade):
 
 def test_make_install_upgrades_and_uninstalls(agentvm, made):
     prefix = made / "old prefix"
+    check_embedding(agentvm, prefix)
     check_installation(agentvm, prefix, lambda: make(made / "moved", "install", f"PREFIX={prefix}"))
     make(made / "moved", "uninstall", f"PREFIX={prefix}")
     assert [path for path in prefix.rglob("*") if not path.is_dir()] == []

@@ -4,32 +4,12 @@
 const net = require('node:net');
 const dgram = require('node:dgram');
 const { once } = require('node:events');
-const { inspect } = require('node:util');
+const { invalid, oneOf, requireObject } = require('./checks');
 
 const GUEST = '192.168.127.3';
 const GATEWAY = '192.168.127.1';
 const LOOPBACK = '127.0.0.1'; // in a rule, what the guest reaches at the gateway
 const NAME = /^(?=.{1,253}$)(\*\.)?([\w-]{1,63}\.)*(?!\d+\.?$|localhost\.?$)[\w-]{1,63}\.?$/i;
-
-/**
- * @param {string} what
- * @param {unknown} value
- * @param {string} expected
- */
-function invalid(what, value, expected) {
-  return new TypeError(`Invalid ${what}: ${inspect(value)} is not ${expected}`);
-}
-
-/**
- * @template {string} T
- * @param {string} what
- * @param {T} value
- * @param {T[]} choices
- */
-function oneOf(what, value, choices) {
-  if (choices.includes(value)) return value;
-  throw invalid(what, value, choices.map((choice) => `'${choice}'`).join(' or '));
-}
 
 /**
  * @param {string} what
@@ -91,7 +71,7 @@ function targets(remote, inbound) {
 
 /** @param {import('..').FirewallRule} rule */
 function ruleLines(rule) {
-  if (typeof rule !== 'object' || !rule) throw invalid('rule', rule, 'an object');
+  requireObject('rule', rule);
   const inbound = oneOf('direction', rule.direction, ['in', 'out']) === 'in';
   const protocol = oneOf('protocol', rule.protocol, ['tcp', 'udp']);
   const action = oneOf('action', rule.action, ['allow', 'deny']);
@@ -106,16 +86,16 @@ function ruleLines(rule) {
  * @param {import('..').Firewall} firewall
  */
 function firewallLines(firewall) {
-  if (typeof firewall !== 'object' || !firewall || Array.isArray(firewall)) {
-    throw invalid('firewall', firewall, '{default, rules}');
-  }
+  requireObject('firewall', firewall);
   const { default: otherwise = 'allow', rules = [] } = firewall;
   if (!Array.isArray(rules)) throw invalid('rules', rules, 'an array');
   const lines = rules.flatMap((rule, index) => {
     try {
       return ruleLines(rule);
     } catch (error) {
-      throw new TypeError(`Firewall rule ${rule?.id ?? index}: ${Object(error).message}`);
+      throw new TypeError(`Firewall rule ${rule?.id ?? index}: ${Object(error).message}`, {
+        cause: error,
+      });
     }
   });
   const allows = oneOf('default action', otherwise, ['allow', 'deny']) === 'allow';
@@ -127,7 +107,7 @@ function firewallLines(firewall) {
  * @returns {import('..').PortForward}
  */
 function completeForward(given) {
-  if (typeof given !== 'object' || !given) throw invalid('port forward', given, 'an object');
+  requireObject('port forward', given);
   return {
     hostPort: portNumber('hostPort', given.hostPort),
     guestPort: portNumber('guestPort', given.guestPort),
@@ -162,4 +142,4 @@ async function checkFree({ bind, hostPort, protocol }) {
   }
 }
 
-module.exports = { GUEST, GATEWAY, invalid, firewallLines, completeForward, forwardText, checkFree };
+module.exports = { GUEST, GATEWAY, firewallLines, completeForward, forwardText, checkFree };

@@ -1,0 +1,83 @@
+// Whatever needs no sandbox.
+'use strict';
+
+const assert = require('node:assert/strict');
+const net = require('node:net');
+const { test } = require('node:test');
+const { AgentVM } = require('agentvm-kvm');
+const { listen, report } = require('./parts');
+
+const RULE = { direction: 'out', protocol: 'tcp', remote: '*', port: 443, action: 'allow' };
+
+test('a bad option is named', () => {
+  for (const [options, message] of [
+    [null, /Invalid options/],
+    [{ mounts: 'src' }, /Invalid mounts/],
+    [{ mounts: { data: '.' } }, /Invalid mount: 'data'/],
+    [{ mounts: { '/data': 7 } }, /Invalid mount: 7/],
+    [{ mac: '01:00:00:00:00:01' }, /Invalid mac/],
+    [{ networkRateLimit: -1 }, /Invalid networkRateLimit/],
+    [{ timeout: '5s' }, /Invalid timeout/],
+    [{ sandboxOptions: '--cpus=1' }, /Invalid sandboxOptions/],
+  ]) {
+    assert.throws(() => new AgentVM(options), message);
+  }
+});
+
+test('a bad rule throws at once', () => {
+  const vm = new AgentVM();
+  for (const [change, message] of [
+    [{ direction: 'up' }, /rule r1: Invalid direction/],
+    [{ protocol: 'icmp' }, /Invalid protocol/],
+    [{ action: undefined }, /Invalid action/],
+    [{ port: 65536 }, /Invalid port/],
+    [{ port: '9-8' }, /Invalid port/],
+    [{ remote: '10.0.0.0/33' }, /Invalid remote/],
+    [{ remote: '1.2.3.256' }, /Invalid remote/],
+    [{ remote: 'a.test\nallow *' }, /Invalid remote/],
+    [{ remote: 'a.test', direction: 'in' }, /Invalid remote/],
+  ]) {
+    assert.throws(() => vm.setFirewall({ rules: [{ ...RULE, id: 'r1', ...change }] }), message);
+  }
+  assert.throws(() => vm.setFirewall({ default: 'drop' }), /Invalid default/);
+  assert.throws(() => vm.setFirewall([RULE]), /Invalid firewall/);
+});
+
+test('forwards are checked and remembered before the start', async () => {
+  const vm = new AgentVM();
+  const server = net.createServer();
+  const forward = { hostPort: await listen(server), guestPort: 80 };
+  await assert.rejects(vm.addPortForward(forward), { code: 'EADDRINUSE' });
+  server.close();
+  const made = await vm.addPortForward(forward);
+  const defaults = { guestHost: '192.168.127.3', bind: '127.0.0.1', protocol: 'tcp' };
+  assert.deepEqual([made, vm.listPortForwards()], [{ ...forward, ...defaults }, [made]]);
+  await assert.rejects(vm.addPortForward(forward), /already exists/);
+  await assert.rejects(vm.addPortForward({ hostPort: 1234 }), /Invalid guestPort/);
+  assert.equal(vm.removePortForward(forward.hostPort), true);
+  assert.equal(vm.removePortForward(forward.hostPort), false);
+});
+
+test('a VM that is not started refuses work, and stops at once', async () => {
+  const vm = new AgentVM();
+  await assert.rejects(vm.exec('true'), /not started/);
+  await assert.rejects(vm.exec(['true']), /Invalid command/);
+  await assert.rejects(vm.writeToStdin('x'), /interactive/);
+  await assert.rejects(vm.snapshotRoot(), /not started/);
+  await vm.stop();
+});
+
+test('a start that fails says why, and leaves nothing', async () => {
+  await assert.rejects(new AgentVM({ mounts: { '/a': 'absent' } }).start(), /absent.*No such/);
+  await assert.rejects(new AgentVM({ persistentRoot: true }).start(), /needs persistentRootDir/);
+  const exposed = { persistentRoot: true, persistentRootDir: '.', mounts: { '/a': '.' } };
+  await assert.rejects(new AgentVM(exposed).start(), /hidden from the guest/);
+  assert.deepEqual(report('list'), []);
+});
+
+test('without the program, it says how to install it', async () => {
+  const { PATH } = process.env;
+  process.env.PATH = '/nowhere';
+  await assert.rejects(new AgentVM().start(), /not on PATH.*make install/);
+  process.env.PATH = PATH;
+});

@@ -1,0 +1,23 @@
+// Compiled against the installed package, and never run.
+import { AgentVM, ExecResult, FirewallRule, PortForward } from 'agentvm-kvm';
+
+export async function use(): Promise<void> {
+  const vm = new AgentVM({ mounts: { '/workspace': '.' }, network: true, wasmPath: 'ignored' });
+  const rule: FirewallRule = { direction: 'out', protocol: 'tcp', port: '1-2', action: 'deny' };
+  vm.onStdout = (data) => data.byteLength;
+  vm.onExit = (error) => error?.length;
+  vm.setFirewall({ default: 'deny', rules: [rule] });
+  const forward: PortForward = await vm.addPortForward({ hostPort: 8080, guestPort: 80 });
+  await vm.start();
+  const result: ExecResult = await vm.exec((await vm.setupNetwork()).gateway, { timeout: 1000 });
+  await vm.writeToStdin(result.stdout);
+  vm.setNetworkEnabled(vm.removePortForward(forward.hostPort));
+
+  // @ts-expect-error: there is no such protocol
+  vm.setFirewall({ rules: [{ ...rule, protocol: 'icmp' }] });
+  // @ts-expect-error: a forward needs both ports
+  await vm.addPortForward({ hostPort: 8080 });
+  // @ts-expect-error: a command is one string
+  await vm.exec(['true']);
+  await vm.stop();
+}
