@@ -48,11 +48,12 @@ void fs_cache_drop(struct fs *fs, struct node *node)
 
 void fs_cache_clear(struct fs *fs)
 {
-    for (unsigned i = 1; i < fs->cache.size; i++)
+    for (unsigned i = 1; i <= fs->cache.highest; i++)
         if (fs->cache.slots[i].node)
             fs_cache_drop(fs, fs->cache.slots[i].node);
     fs_close_streams(fs);
     fs->cache.expiry = 0;
+    fs->cache.hand = fs->cache.highest = fs->cache.last_used = 0;
 }
 
 static void cache_add(struct fs *fs, struct node *node, int fd)
@@ -63,6 +64,7 @@ static void cache_add(struct fs *fs, struct node *node, int fd)
 
     if (fs->cache.slots[fs->cache.hand].node)
         fs_cache_drop(fs, fs->cache.slots[fs->cache.hand].node);
+    fs->cache.highest = MAX(fs->cache.highest, fs->cache.hand);
     fs->cache.slots[fs->cache.hand].node = node;
     fs->cache.slots[fs->cache.hand].fd = fd;
     node->cache_slot = (uint16_t)fs->cache.hand;

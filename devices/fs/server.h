@@ -147,7 +147,7 @@ struct fs {
     uint64_t devices[FS_DEVICES_MAX];
 
     struct {
-        unsigned size, hand, last_used;
+        unsigned size, hand, highest, last_used;
         uint64_t expiry; /* of all of it, and of the streams. 0 while they are empty */
         struct {
             struct node *node;

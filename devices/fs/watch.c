@@ -190,6 +190,8 @@ static void report(struct fs *fs, struct node *directory, const struct inotify_e
         return;
     if (event->mask & IN_ISDIR && event->mask & (DEPARTURES | IN_MOVED_TO))
         fs_cache_clear(fs);
+    if (fs->watcher.sweep == 1)
+        return; /* the sweep will cover it, and a flood must not hold up requests */
     if (*name && (policy_hides(fs, directory, name) || policy_shadow(fs, directory, name, NULL)))
         return;
     if (*name)

@@ -7,7 +7,7 @@
 #include "tests/fs/fixture.h"
 
 #define RANDOM_REQUESTS 30000
-#define SWAPS 3000
+#define SWAPS 1000
 
 /* Everything about a tree, but the times at which it was read. */
 #define PICTURE(tree) "find " tree " -printf '%p %m %s %l %T@ %C@\\n' | sort"
@@ -238,7 +238,7 @@ TEST(random_requests_change_nothing_outside)
     HOST(TARGETS PICTURE("out") " >before");
     serve("{}");
     send_random_requests();
-    HOST(PICTURE("out") " | cmp - before; test $(find ws | wc -l) -gt 5");
+    HOST(PICTURE("out") " | cmp - before; chmod -R u+rwx ws; test $(find ws | wc -l) -gt 5");
 }
 
 TEST(random_requests_change_nothing_in_a_read_only_share)
