@@ -58,10 +58,19 @@ def measure(commands: dict[str, list[str]]) -> dict[str, list[Launch]]:
 def main_on_kvm() -> None:
     with tempfile.TemporaryDirectory() as directory:
         os.chdir(directory)
-        commands = {PEER: microvm(Path(directory)), "cold": sandbox("--memory=256M")}
+        commands = {
+            PEER: microvm(Path(directory)),
+            "cold": sandbox("--memory=256M", "--cold"),
+            "snapshot": sandbox("--memory=256M"),
+            "snapshot, 4 GiB": sandbox(),
+        }
         runs = measure(commands)
         output = {name: [run.output for run in runs[name]] for name in runs}
-        rows = [("cold, to first output", output["cold"], 0.75)]
+        rows = [
+            ("cold, to first output", output["cold"], 0.5),
+            ("from a start snapshot, to first output", output["snapshot"], 0.15),
+            ("the same, to exit", [run.exit for run in runs["snapshot"]], 0.2),
+        ]
         print_comparisons(
             f"Start, 1 vCPU and 256 MiB: the minimum of {ROUNDS} runs",
             PEER,
@@ -70,6 +79,10 @@ def main_on_kvm() -> None:
                 for name, ours, target in rows
             ),
         )
+        large = Comparison(
+            "4 GiB", unit(), output["snapshot, 4 GiB"], output["snapshot"], at_most=1.5, summary=min
+        )
+        print_comparisons("From a start snapshot to first output, by size", "256 MiB", [large])
         print_table(
             "One whole run",
             ["", "VM exits", "Host page faults"],

@@ -4,7 +4,9 @@
 #include "cli/cli.h"
 
 cli_handler cli_run, cli_create, cli_start, cli_exec, cli_attach;
-cli_handler cli_stop, cli_pause, cli_resume, cli_destroy, cli_prune;
+cli_handler cli_stop, cli_pause, cli_suspend, cli_resume, cli_destroy, cli_prune;
+cli_handler cli_snapshot_save, cli_snapshot_restore, cli_snapshot_list, cli_snapshot_remove,
+    cli_fork;
 cli_handler cli_status, cli_list;
 cli_handler cli_logs;
 cli_handler cli_hold, cli_events, cli_request, cli_mcp;

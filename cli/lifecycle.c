@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/report.h"
 #include "cli/review/review.h"
+#include "cli/wake.h"
 #include "cli/work/work.h"
 #include "proto/record.h"
 #include "sdk/sandboxes.h"
@@ -45,8 +46,17 @@ int cli_pause(const struct invocation *invocation, struct error *err)
     return apply(invocation, agentvm_pause, err);
 }
 
+int cli_suspend(const struct invocation *invocation, struct error *err)
+{
+    return apply(invocation, agentvm_suspend, err);
+}
+
 int cli_resume(const struct invocation *invocation, struct error *err)
 {
+    AUTO_FREE char *name = cli_sandbox_name(invocation, *invocation->operands, err);
+
+    if (name && sandboxes_is_suspended(name) && wake_aloud(invocation, name, err) < 0)
+        return -1;
     return apply(invocation, agentvm_resume, err);
 }
 

@@ -77,7 +77,7 @@ static void add_row(json_t *rows, const char *title, json_t *value)
         json_array_append_new(rows, json_pack("[so]", title, value));
 }
 
-static json_t *local_time(json_int_t seconds)
+json_t *report_time(json_int_t seconds)
 {
     time_t when = (time_t)seconds;
     char text[64];
@@ -103,8 +103,8 @@ static int print_status(const json_t *sandbox)
                 json_sprintf("%lld of %lld MiB",
                              json_get_number(sandbox, "disk-used") / (json_int_t)MIB,
                              json_get_number(options, "disk") / (json_int_t)MIB));
-    add_row(rows, "created", local_time(json_get_number(sandbox, "created")));
-    add_row(rows, "started", local_time(json_get_number(sandbox, "started")));
+    add_row(rows, "created", report_time(json_get_number(sandbox, "created")));
+    add_row(rows, "started", report_time(json_get_number(sandbox, "started")));
     json_array_foreach (json_object_get(options, "label"), i, label)
         add_row(rows, "label", json_incref(label));
     return cli_print_table(rows);

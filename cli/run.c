@@ -4,6 +4,7 @@
 #include "cli/report.h"
 #include "cli/review/review.h"
 #include "cli/session.h"
+#include "cli/wake.h"
 #include "sdk/sandboxes.h"
 
 int cli_run_timed(const struct invocation *invocation, json_t **phases, struct error *err)
@@ -65,13 +66,9 @@ int cli_create(const struct invocation *invocation, struct error *err)
 int cli_start(const struct invocation *invocation, struct error *err)
 {
     AUTO_FREE char *name = cli_sandbox_name(invocation, *invocation->operands, err);
-    bool quiet = json_get_flag(invocation->options, "quiet");
-    struct launch launch = {.mode = LAUNCH_START,
-                            .name = name,
-                            .quiet = quiet,
-                            .progress = quiet ? NULL : plan_show_progress};
 
-    return name ? launch_and_report(invocation, &launch, err) : -1;
+    return name && wake_aloud(invocation, name, err) == 0 ? report_if_json(invocation, name, err)
+                                                          : -1;
 }
 
 static int join(const struct invocation *invocation, json_t *request, struct error *err)
@@ -80,7 +77,9 @@ static int join(const struct invocation *invocation, json_t *request, struct err
     AUTO_FREE char *name = cli_sandbox_name(invocation, *invocation->operands, err);
     json_auto_t *record = name ? sandboxes_record(name, err) : NULL;
 
-    return record ? session_run(name, json_get_flag(record, "kept"), json_incref(held), err) : -1;
+    if (!record || (sandboxes_is_suspended(name) && wake_aloud(invocation, name, err) < 0))
+        return -1;
+    return session_run(name, json_get_flag(record, "kept"), json_incref(held), err);
 }
 
 int cli_exec(const struct invocation *invocation, struct error *err)

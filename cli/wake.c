@@ -1,20 +1,29 @@
 #include "cli/wake.h"
 
+#include "cli/plan.h"
 #include "sdk/launch.h"
 #include "sdk/sandboxes.h"
+
+int wake_aloud(const struct invocation *invocation, const char *name, struct error *err)
+{
+    bool quiet = json_get_flag(invocation->options, "quiet");
+
+    return launch_start(&(struct launch){.name = name,
+                                         .quiet = quiet,
+                                         .progress = quiet ? NULL : plan_show_progress},
+                        err);
+}
 
 int wake(const char *name, struct error *err)
 {
     AUTO_DISCONNECT struct connection connection = CONNECTION_CLOSED;
-    struct launch launch = {.mode = LAUNCH_START, .name = name, .quiet = true};
-    struct sandbox_handle handle;
+    bool was_stopped = !sandboxes_is_suspended(name);
 
     if (connection_open(&connection, name, err) == 0)
         return false;
-    if (err->code != ESRCH || launch_sandbox(&launch, &handle, err) < 0)
+    if (err->code != ESRCH || launch_start(&(struct launch){.name = name, .quiet = true}, err) < 0)
         return -1;
-    launch_release(&handle);
-    return true;
+    return was_stopped;
 }
 
 int let_rest(const char *name, bool was_woken, int result, struct error *err)

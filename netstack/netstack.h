@@ -10,6 +10,7 @@
 
 #include <sys/types.h>
 
+#include "base/buffer.h"
 #include "netstack/slice.h"
 #include "proto/net.h"
 
@@ -83,3 +84,7 @@ void netstack_wake(struct netstack *stack, uint32_t id, unsigned events);
 
 /* Does a bounded amount of work. Returns when to call it again at the latest, or NETSTACK_NEVER. */
 uint64_t netstack_run(struct netstack *stack, uint64_t now);
+
+/* No connection survives a snapshot. These let a new stack tell the guest so. */
+void netstack_save(const struct netstack *stack, struct buffer *state);
+void netstack_load(struct netstack *stack, struct buffer *state);

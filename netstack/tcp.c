@@ -1,6 +1,8 @@
 /* A connection's life: from the guest's SYN, through its turns, to a close or a reset. */
 #include "netstack/dns_stream.h"
+
 #include "netstack/tcp_connection.h"
+#include <string.h>
 
 #define SEQUENCE_TICK_NS 4000 /* RFC 9293, 3.4.1 */
 
@@ -124,4 +126,30 @@ bool tcp_open(struct netstack *stack, const struct tcp_segment *syn)
     if (dns)
         flow_connect(stack, flow, dns_stream_open(stack, flow), 0);
     return true;
+}
+
+void netstack_save(const struct netstack *stack, struct buffer *state)
+{
+    for (unsigned slot = 0; slot < stack->flows.slots_ever_used; slot++) {
+        struct flow *flow = stack->flows.slots[slot];
+
+        if (!flow || flow->key.protocol != IPPROTO_TCP || tcp_of(flow)->phase == TCP_PHASE_DIALLING)
+            continue;
+        struct tcp_remains saved = {flow->key, tcp_of(flow)->sender.highest,
+                                    tcp_of(flow)->receiver.next};
+        buffer_append(state, &saved, sizeof(saved));
+    }
+}
+
+void netstack_load(struct netstack *stack, struct buffer *state)
+{
+    for (struct tcp_remains saved; state->length >= sizeof(saved);
+         buffer_drop(state, sizeof(saved))) {
+        memcpy(&saved, buffer_bytes(state), sizeof(saved));
+        saved.key.protocol = IPPROTO_TCP;
+        tcp_segment_post(stack, &(struct tcp_segment){.key = saved.key,
+                                                      .seq = saved.send_next,
+                                                      .ack = saved.receive_next,
+                                                      .flags = TH_RST | TH_ACK});
+    }
 }

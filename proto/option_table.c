@@ -49,6 +49,8 @@ const struct option_row option_rows[] = {
     {"disk", 0, "SIZE", SANDBOX | FIXED, parse_size,
      "room for changes to the root, taken as it is used", "32G", .min = 64 * MIB, .max = 4096 * GIB},
 
+    {"idle", 0, "TIME", SANDBOX | HARMLESS, parse_duration,
+     "suspend a kept sandbox that is unused for so long; 0 for never", "30m"},
     {"net", 0, "allowlist|open|none", SANDBOX, parse_choice,
      "what is reachable with no rule: the presets, all public addresses, or nothing", "allowlist"},
     {"allow", 0, "RULE", SANDBOX | ADDITIVE, parse_rule,

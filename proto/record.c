@@ -19,10 +19,7 @@ int record_check_name(const char *name, struct error *err)
 
     if (length > RECORD_NAME_MAX || !strspn(name, LETTERS_AND_DIGITS) ||
         strspn(name, LETTERS_AND_DIGITS "._-") != length)
-        return error_set(err,
-                         "'%.100s' cannot name a sandbox: use up to %d letters, digits, dots, "
-                         "dashes and underscores, and begin with a letter or digit",
-                         name, RECORD_NAME_MAX);
+        return error_set(err, "'%.100s' cannot name a sandbox: use " RECORD_NAME_RULE, name);
     return 0;
 }
 
@@ -127,6 +124,18 @@ bool record_is_locked(int dir)
     struct flock lock = {.l_type = F_WRLCK};
 
     return fd >= 0 && fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
+bool record_has_memory(int dir)
+{
+    return faccessat(dir, RECORD_MEMORY, F_OK, 0) == 0;
+}
+
+int record_drop_memory(int dir, struct error *err)
+{
+    if (unlinkat(dir, RECORD_MEMORY, 0) < 0 ? errno != ENOENT : fsync(dir) < 0)
+        return error_errno(err, "cannot remove the suspended guest's memory");
+    return 0;
 }
 
 struct sockaddr_un record_socket_address(int dir)

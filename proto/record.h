@@ -13,9 +13,14 @@
 #define RECORD_FORMAT 1
 #define RECORD_NAME_MAX 63 /* it is the guest's host name too */
 
+#define RECORD_NAME_RULE                                                                           \
+    "up to 63 letters, digits, dots, dashes and underscores, and begin with a letter or digit"
 #define RECORD_FILE "sandbox.json"
 #define RECORD_LOCK "lock"
 #define RECORD_DISK "disk"
+#define RECORD_MEMORY "memory" /* while it is suspended. Never changed, so it can be linked to */
+#define RECORD_SNAPSHOTS "snapshots"
+#define RECORD_AUTHORITY "authority.pem" /* of --secret, with its key */
 #define RECORD_SOCKET "control"
 #define RECORD_LOG "log"
 #define RECORD_OLD_LOG "log.old"
@@ -38,6 +43,10 @@ int record_write(int dir, const json_t *record, struct error *err);
 /* The descriptor that holds the lock. The code is EAGAIN if another has it. */
 int record_lock(int dir, struct error *err);
 bool record_is_locked(int dir);
+
+bool record_has_memory(int dir);
+/* Durable, as it must be before the disk changes: old memory over a newer disk corrupts it. */
+int record_drop_memory(int dir, struct error *err);
 
 /* Goes through `dir`, since an address has room for only 107 bytes of a path. */
 struct sockaddr_un record_socket_address(int dir);

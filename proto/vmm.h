@@ -37,8 +37,9 @@ enum vmm_fd {
 
 enum vmm_start {
     VMM_BOOT,
-    VMM_RESTORE_OR_BOOT,    /* boots if it must refuse the snapshot */
-    VMM_RESTORE_OR_PREPARE, /* the same, and such a boot pauses at init's ready point */
+    /* Both of these boot if they must refuse the snapshot. */
+    VMM_RESTORE_AND_WAIT,   /* either way, the guest first runs after VMM_RESUME */
+    VMM_RESTORE_OR_PREPARE, /* a boot pauses at init's ready point */
 };
 
 struct vmm_setup {

@@ -22,6 +22,8 @@ struct client {
     struct message_reader reader;
     struct buffer out;
     struct client_session *session;
+    json_t *postponed; /* a request, behind which later messages wait */
+    enum sandbox_state postponed_in;
     bool finished; /* it is freed once `out` is sent */
 };
 
@@ -85,6 +87,7 @@ static void drop(struct client *client)
     events_unwatch(&client->watch);
     message_reader_free(&client->reader);
     buffer_free(&client->out);
+    json_decref(client->postponed);
     free(client);
     if (session)
         session->closed(session);
@@ -96,6 +99,11 @@ static void answer(struct client *client, json_t *message)
     struct error err;
     json_t *reply = requests_serve(&request, &err);
 
+    if (reply == REQUEST_LATER) {
+        client->postponed = json_incref(message);
+        client->postponed_in = client->sandbox->state;
+        return;
+    }
     fd_list_close(&client->reader.fds);
     if (!reply)
         client_finish(client, control_error(&err));
@@ -105,7 +113,7 @@ static void answer(struct client *client, json_t *message)
 
 static void serve_messages(struct client *client)
 {
-    while (!client->finished) {
+    while (!client->finished && !client->postponed) {
         json_auto_t *message = NULL;
         struct error err;
         int got = message_next(&client->reader, &message, &err);
@@ -154,6 +162,30 @@ struct client *control_adopt(struct sandbox *sandbox, int socket)
 bool control_has_clients(void)
 {
     return !LIST_EMPTY(&clients);
+}
+
+bool control_has_sessions(void)
+{
+    const struct client *client;
+
+    LIST_FOREACH (client, &clients, entry)
+        if (client->session)
+            return true;
+    return false;
+}
+
+void control_serve_postponed(void)
+{
+    struct client *client;
+
+    LIST_FOREACH (client, &clients, entry) {
+        if (client->postponed && client->postponed_in != client->sandbox->state) {
+            json_auto_t *request = TAKE(client->postponed);
+
+            answer(client, request);
+            serve_messages(client);
+        }
+    }
 }
 
 static void listen_again(struct event_timer *timer)

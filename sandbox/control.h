@@ -24,6 +24,9 @@ typedef json_t *request_handler(struct request *request, struct error *err);
 /* For a handler that has called client_hold, and will answer later. */
 #define REQUEST_PENDING json_null()
 
+/* The request is served anew, with its descriptors, once the sandbox's state is another. */
+#define REQUEST_LATER json_false()
+
 /* Embed it, and find the rest with container_of. */
 struct client_session {
     /* Optional. A further message has come. */
@@ -47,5 +50,9 @@ int control_listen(struct sandbox *sandbox, struct error *err);
 /* Serves a non-blocking socket that is already connected. */
 struct client *control_adopt(struct sandbox *sandbox, int socket);
 bool control_has_clients(void);
+/* Whether any client is held. */
+bool control_has_sessions(void);
+/* For the requests that got REQUEST_LATER. The loop calls it after every turn. */
+void control_serve_postponed(void);
 /* Lets no new client find a sandbox that is ending, and gives the others the reason. */
 void control_close(struct sandbox *sandbox, const struct error *reason);

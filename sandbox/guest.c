@@ -140,15 +140,25 @@ static void patience_ended(struct event_timer *timer)
     sandbox_fail(guest.sandbox, &err);
 }
 
+void guest_forget(void)
+{
+    link_close(&guest.link);
+    events_stop_timer(&guest.patience);
+    guest.configured = false;
+}
+
 void guest_expect(struct sandbox *sandbox)
 {
+    guest.patience.expired = patience_ended;
+    events_start_timer(&guest.patience, UINT64_C(1000) * BOOT_PATIENCE_S);
+    if (guest.sandbox)
+        return;
+
     guest.sandbox = sandbox;
     guest.link =
         (struct link){.received = frame_came, .lost = link_lost, .frame_max = LINK_DATA_MAX};
     guest.listener = (struct vsock_listener){.port = VSOCK_PORT_LINK, .accepted = init_connected};
     vsock_listen(&guest.listener);
-    guest.patience.expired = patience_ended;
-    events_start_timer(&guest.patience, UINT64_C(1000) * BOOT_PATIENCE_S);
 
     int timer = timerfd_create(CLOCK_REALTIME, TFD_NONBLOCK | TFD_CLOEXEC);
     guest.clock_jumps.ready = follow_host_clock;

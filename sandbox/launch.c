@@ -103,6 +103,17 @@ static int open_parts(struct sandbox *sandbox, const json_t *request, struct err
     return sandbox_save(sandbox, err);
 }
 
+void launch_wake(struct sandbox *sandbox)
+{
+    struct error err;
+
+    shares_close(sandbox->shares);
+    sandbox->shares = shares_open(sandbox->spec, &err);
+    AUTO_CLOSE int disk = sandbox->shares ? open_disk(sandbox, &err) : -1;
+    if (disk < 0 || sandbox_boot(sandbox, disk, &err) < 0)
+        sandbox_fail(sandbox, &err);
+}
+
 json_t *launch(struct request *request, struct error *err)
 {
     struct sandbox *sandbox = request->sandbox;

@@ -26,7 +26,7 @@ struct machine {
     struct event_watch vmm_watch, devices_watch, log_watch;
     struct error refusal;
     struct machine_saver *saver, start_saver;
-    bool started;
+    bool has_snapshot, started;
     bool awaits_ready;  /* true once at most: a later claim would poison the cache */
     int start_snapshot; /* while the VMM writes it */
 };
@@ -164,6 +164,8 @@ static void note_start(struct machine *machine, const struct vmm_event *event,
     machine->awaits_ready = uses_cache && !machine->status.restored;
     machine->refusal = *said;
     machine->status.refusal = !uses_cache && said->text[0] ? machine->refusal.text : NULL;
+    if (machine->has_snapshot)
+        machine->events->loaded(machine->events);
 }
 
 static void note_save(struct machine *machine, const struct error *failure)
@@ -200,7 +202,9 @@ static void handle_event(struct machine *machine, const struct vmm_event *event)
         error_prepend(&said, "cannot boot the kernel %s", machine->launch.kernel);
         break;
     case VMM_BAD_SNAPSHOT:
-        error_prepend(&said, "cannot restore the snapshot");
+        error_prepend(&said, machine->has_snapshot
+                                 ? "cannot restore the memory (`agentvm-kvm stop` drops it)"
+                                 : "cannot restore the start snapshot");
         break;
     default:
         break;
@@ -268,6 +272,7 @@ struct machine *machine_start(const struct machine_config *config, struct machin
         return NULL;
     }
     machine->events = events;
+    machine->has_snapshot = config->snapshot;
     machine->status = (struct machine_status){
         .emulated = launch->emulated,
         .why_not = launch->why_not.text[0] ? launch->why_not.text : NULL,
@@ -324,4 +329,12 @@ void machine_kill(struct machine *machine)
     machine_launch_end(&machine->launch);
     fd_close(&machine->start_snapshot);
     free(machine);
+}
+
+void machine_kill_and_wait(struct machine *machine)
+{
+    if (machine->launch.devices.pid)
+        reap(&machine->launch.devices);
+    reap(&machine->launch.vmm);
+    machine_kill(machine);
 }

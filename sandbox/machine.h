@@ -39,6 +39,9 @@ struct machine_events {
      * `powered_off`: the guest shut down or rebooted, and nothing failed.
      */
     void (*ended)(struct machine_events *events, bool powered_off, const struct error *reason);
+    /* Only after a config with a `snapshot`: it is restored or refused, and needs machine_resume.
+     */
+    void (*loaded)(struct machine_events *events);
     /* Optional. A write to the disk waits for room on the host. Repeated while that lasts. */
     void (*disk_full)(struct machine_events *events);
 };
@@ -79,3 +82,5 @@ uint64_t machine_cpu_time(const struct machine *machine);
 
 /* Kills both processes and frees `machine`. It does not wait for KVM's slow teardown. */
 void machine_kill(struct machine *machine);
+/* The same for a supervisor that goes on, and so must reap them. */
+void machine_kill_and_wait(struct machine *machine);

@@ -190,10 +190,11 @@ int machine_launch(struct machine_launch *launch, const struct machine_config *c
         open_files(launch, config->kernel, &parts, err) < 0)
         return -1;
     if (config->snapshot && launch->emulated)
-        return error_set(err, "it was suspended on KVM, and cannot go on under emulation");
+        return error_set(err, "a suspended guest needs KVM to go on: `agentvm-kvm stop` drops its "
+                              "memory, and keeps its disk");
     if (config->snapshot) {
         parts.fds[VMM_FD_SNAPSHOT] = fcntl(*config->snapshot, F_DUPFD_CLOEXEC, 0);
-        setup.start = VMM_RESTORE_OR_BOOT;
+        setup.start = VMM_RESTORE_AND_WAIT;
     }
     /* Another kernel has no ready point, and would leave it to the workload to claim one. */
     if (!config->snapshot && !launch->emulated && !config->cold && !config->kernel)

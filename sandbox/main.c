@@ -15,6 +15,7 @@
 #include "proto/message.h"
 #include "sandbox/announce.h"
 #include "sandbox/control.h"
+#include "sandbox/idle.h"
 #include "sandbox/sandbox.h"
 
 static struct sandbox sandbox;
@@ -66,6 +67,9 @@ int main(int argc, char **argv)
     while (sandbox.record || control_has_clients()) {
         events_turn();
         announce_changes(&sandbox);
+        control_serve_postponed();
+        announce_changes(&sandbox);
+        idle_observe(&sandbox);
     }
     return EXIT_FAILURE;
 }

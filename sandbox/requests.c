@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "proto/message.h"
+#include "proto/record.h"
 #include "sandbox/announce.h"
 #include "sandbox/commands.h"
 #include "sandbox/launch.h"
@@ -11,21 +12,25 @@
 #include "sandbox/net/requests.h"
 #include "sandbox/network.h"
 #include "sandbox/sandbox.h"
+#include "sandbox/saving.h"
 #include "sandbox/startup.h"
 
 #define IN(state) (1U << SANDBOX_##state)
 #define ALWAYS (~0U)
+#define PASSING (IN(STARTING) | IN(SAVING) | IN(SUSPENDED)) /* a request waits these out */
+#define AWAKE (~(IN(SAVING) | IN(SUSPENDED)))
 
 static json_t *status(struct request *request, struct error *err)
 {
     const struct sandbox *sandbox = request->sandbox;
+    bool emulated = sandbox->machine && machine_status(sandbox->machine)->emulated;
 
     (void)err;
     return json_pack("{ss ss* si sI ss sI so*}", "state", sandbox_state_name(sandbox), "reason",
                      sandbox->pause_reason, "pid", getpid(), "started",
-                     (json_int_t)sandbox->started, "accel",
-                     machine_status(sandbox->machine)->emulated ? "emulate" : "kvm", "commands",
-                     (json_int_t)commands_count(), "network", network_status(sandbox->network));
+                     (json_int_t)sandbox->started, "accel", emulated ? "emulate" : "kvm",
+                     "commands", (json_int_t)commands_count(), "network",
+                     network_status(sandbox->network));
 }
 
 static json_t *pause_guest(struct request *request, struct error *err)
@@ -41,14 +46,21 @@ static json_t *resume_guest(struct request *request, struct error *err)
 /* These two have no answer: the connection closes when the sandbox has ended. */
 static json_t *stop(struct request *request, struct error *err)
 {
+    struct sandbox *sandbox = request->sandbox;
+
     (void)err;
-    sandbox_stop(request->sandbox);
+    /* The processes of a suspended guest get their TERM too. */
+    if (sandbox->state == SANDBOX_SUSPENDED)
+        launch_wake(sandbox);
+    if (sandbox->state == SANDBOX_STARTING && record_has_memory(sandbox->dir))
+        return REQUEST_LATER;
+    sandbox_stop(sandbox);
     return REQUEST_PENDING;
 }
 
 static json_t *kill_guest(struct request *request, struct error *err)
 {
-    error_set(err, "the sandbox was destroyed");
+    error_set(err, "the sandbox was destroyed, or restored from a snapshot");
     sandbox_fail(request->sandbox, err);
 }
 
@@ -58,12 +70,14 @@ static const struct {
     unsigned states;
 } requests[] = {
     {"status", status, ALWAYS},
-    {"wait", startup_wait, ALWAYS},
+    {"wait", startup_wait, AWAKE},
     {"events", announce_subscribe, ALWAYS},
     {"exec", commands_exec, IN(RUNNING)},
     {"attach", commands_attach, IN(RUNNING)},
     {"pause", pause_guest, IN(RUNNING) | IN(PAUSED)},
-    {"resume", resume_guest, ALWAYS},
+    {"resume", resume_guest, ~PASSING},
+    {"save", saving_save, IN(RUNNING)},
+    {"suspend", saving_suspend, IN(RUNNING) | IN(SUSPENDED)},
     {"stop", stop, ALWAYS},
     {"kill", kill_guest, ALWAYS},
     {"extend", net_extend, ALWAYS},
@@ -97,6 +111,10 @@ json_t *requests_serve(struct request *request, struct error *err)
             continue;
         if (requests[i].states & 1U << sandbox->state)
             return requests[i].handle(request, err);
+        if (sandbox->state == SANDBOX_SUSPENDED)
+            launch_wake(request->sandbox);
+        if (PASSING & 1U << sandbox->state)
+            return REQUEST_LATER;
         error_set(err, "the sandbox %s is %s%s", sandbox->name, sandbox_state_name(sandbox),
                   sandbox->state == SANDBOX_PAUSED ? ": `agentvm-kvm resume` lets it go on" : "");
         return NULL;

@@ -1,5 +1,7 @@
 #include "sandbox/sandbox.h"
 
+#include <fcntl.h>
+#include <malloc.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -9,6 +11,7 @@
 #include "proto/record.h"
 #include "sandbox/commands.h"
 #include "sandbox/guest.h"
+#include "sandbox/launch.h"
 #include "sandbox/log.h"
 #include "sandbox/machine.h"
 #include "sandbox/network.h"
@@ -36,10 +39,9 @@ static struct {
 const char *sandbox_state_name(const struct sandbox *sandbox)
 {
     static const char *const names[] = {
-        [SANDBOX_STARTING] = "starting",
-        [SANDBOX_RUNNING] = "running",
-        [SANDBOX_PAUSED] = "paused",
-        [SANDBOX_STOPPING] = "stopping",
+        [SANDBOX_STARTING] = "starting",   [SANDBOX_RUNNING] = "running",
+        [SANDBOX_PAUSED] = "paused",       [SANDBOX_SAVING] = "saving",
+        [SANDBOX_SUSPENDED] = "suspended", [SANDBOX_STOPPING] = "stopping",
     };
 
     return names[sandbox->state];
@@ -59,12 +61,12 @@ void sandbox_fail(struct sandbox *sandbox, const struct error *reason)
 {
     struct error err;
 
-    if (sandbox->machine) {
+    if (sandbox->machine)
         machine_kill(sandbox->machine);
+    if (sandbox->network) {
         log_line("%s", reason->text);
-    }
-    if (sandbox->network)
         network_close(sandbox->network);
+    }
     control_close(sandbox, reason);
     if (sandbox->record && !sandbox->is_stored)
         record_remove_dir(sandbox->name, &err);
@@ -93,12 +95,42 @@ void sandbox_stop(struct sandbox *sandbox)
 
     if (sandbox->state == SANDBOX_STOPPING)
         return;
+    self.stop_patience.expired = stop_overdue;
+    if (!self.stop_patience.deadline)
+        events_start_timer(&self.stop_patience, STOP_PATIENCE_MS);
+    if (sandbox->state == SANDBOX_SAVING)
+        return; /* for sandbox_run or sandbox_sleep */
     if (!guest_link()->is_open || sandbox_resume(sandbox, &err) < 0)
         sandbox_end(sandbox);
     sandbox->state = SANDBOX_STOPPING;
     link_send(guest_link(), (struct link_header){.kind = LINK_SHUTDOWN}, NULL);
-    self.stop_patience.expired = stop_overdue;
-    events_start_timer(&self.stop_patience, STOP_PATIENCE_MS);
+}
+
+void sandbox_run(struct sandbox *sandbox)
+{
+    sandbox->state = SANDBOX_RUNNING;
+    if (self.stop_patience.deadline)
+        sandbox_stop(sandbox);
+}
+
+static void forward_wants_guest(void)
+{
+    launch_wake(self.sandbox);
+}
+
+void sandbox_sleep(struct sandbox *sandbox)
+{
+    if (self.stop_patience.deadline)
+        sandbox_end(sandbox);
+    log_line("suspended, after being idle");
+    sandbox->state = SANDBOX_SUSPENDED;
+    guest_forget();
+    vsock_close();
+    network_detach(forward_wants_guest);
+    events_unwatch(&self.file_server);
+    fd_close(&self.file_server.fd);
+    machine_kill_and_wait(TAKE(sandbox->machine));
+    malloc_trim(0);
 }
 
 void sandbox_abandon(struct sandbox *sandbox, const struct error *reason)
@@ -143,6 +175,25 @@ static void machine_ended(struct machine_events *events, bool powered_off,
     sandbox_fail(self.sandbox, reason);
 }
 
+/* A snapshot that was refused has done its part too: the disk boots without it. */
+static void memory_loaded(struct machine_events *events)
+{
+    struct sandbox *sandbox = self.sandbox;
+    const struct machine_status *status = machine_status(sandbox->machine);
+    struct error err;
+
+    (void)events;
+    if (record_drop_memory(sandbox->dir, &err) < 0 || machine_resume(sandbox->machine, &err) < 0)
+        sandbox_fail(sandbox, &err);
+    sandbox->is_resumed = status->restored;
+    if (status->refusal) {
+        AUTO_FREE char *notice = must_format("%s boots from its disk, without its saved memory: %s",
+                                             sandbox->name, status->refusal);
+        log_line("%s", notice);
+        startup_notice(notice);
+    }
+}
+
 static void disk_filled(struct machine_events *events)
 {
     static const char reason[] = "the host's disk is full: make room, then `agentvm-kvm resume`";
@@ -182,7 +233,13 @@ static int start_machine(struct sandbox *sandbox, int disk, const int channels[C
                          struct error *err)
 {
     const json_t *spec = sandbox->spec;
+    AUTO_CLOSE int memory = openat(sandbox->dir, RECORD_MEMORY, O_RDONLY | O_CLOEXEC);
+    if (memory < 0 && errno != ENOENT)
+        return error_errno(err, "cannot open the suspended guest's memory");
+
     struct machine_config config = {
+        .snapshot = memory >= 0 ? &memory : NULL,
+        .shape = shares_fingerprint(sandbox->shares),
         .accel = accel_named(json_get_text(spec, "accel")),
         .cpus = (unsigned)json_get_number(spec, "cpus"),
         .memory = (uint64_t)json_get_number(spec, "memory"),
@@ -197,11 +254,17 @@ static int start_machine(struct sandbox *sandbox, int disk, const int channels[C
         .vsock = channels[VSOCK],
     };
 
-    self.machine = (struct machine_events){
-        .logged = machine_logged, .ended = machine_ended, .disk_full = disk_filled};
+    self.machine = (struct machine_events){.logged = machine_logged,
+                                           .ended = machine_ended,
+                                           .loaded = memory_loaded,
+                                           .disk_full = disk_filled};
     sandbox->machine = machine_start(&config, &self.machine, err);
     if (!sandbox->machine)
         return -1;
+
+    if (machine_status(sandbox->machine)->emulated && json_get_number(spec, "idle") &&
+        !json_object_get(json_object_get(sandbox->record, "implied"), "idle"))
+        startup_notice("--idle needs KVM: an emulated sandbox runs until it is stopped");
 
     const char *why_not = machine_status(sandbox->machine)->why_not;
     if (why_not) {
@@ -218,6 +281,8 @@ int sandbox_boot(struct sandbox *sandbox, int disk, struct error *err)
     int ours[CHANNELS];
 
     self.sandbox = sandbox;
+    sandbox->state = SANDBOX_STARTING;
+    sandbox->is_resumed = false;
     sandbox->started = time(NULL);
     for (int i = 0; i < CHANNELS; i++) {
         int ends[2];
@@ -227,8 +292,11 @@ int sandbox_boot(struct sandbox *sandbox, int disk, struct error *err)
         ours[i] = ends[0];
         theirs.fds[theirs.count++] = ends[1];
     }
-    if (!(sandbox->network = network_open(sandbox, ours[NET], err)) ||
-        start_machine(sandbox, disk, theirs.fds, err) < 0)
+    if (sandbox->network)
+        network_attach(ours[NET]);
+    else if (!(sandbox->network = network_open(sandbox, ours[NET], err)))
+        return -1;
+    if (start_machine(sandbox, disk, theirs.fds, err) < 0)
         return -1;
     fd_list_close(&theirs); /* or sending to a device process that has died could block */
     if (shares_serve(sandbox->shares, ours[FS], err) < 0)

@@ -11,6 +11,8 @@ enum sandbox_state {
     SANDBOX_STARTING,
     SANDBOX_RUNNING,
     SANDBOX_PAUSED,
+    SANDBOX_SAVING,
+    SANDBOX_SUSPENDED, /* it has no machine */
     SANDBOX_STOPPING,
 };
 
@@ -24,6 +26,7 @@ struct sandbox {
     json_t *spec;   /* the record's "options", keyed by long option names: proto/options.h */
     enum sandbox_state state;
     const char *pause_reason; /* NULL unless it paused itself */
+    bool is_resumed;          /* its guest goes on from saved memory */
     time_t started;
     json_t *phases; /* when each step of the start was done, by clock_ns */
     struct image image;
@@ -32,10 +35,14 @@ struct sandbox {
     struct machine *machine;
 };
 
-/* Boots the guest on `disk`, which stays the caller's. */
+/* Boots the guest, or resumes it if it was suspended, on `disk`, which stays the caller's. */
 int sandbox_boot(struct sandbox *sandbox, int disk, struct error *err);
 /* Init has taken the configuration. */
 void sandbox_configured(struct sandbox *sandbox);
+/* A start or a save is over. */
+void sandbox_run(struct sandbox *sandbox);
+/* Ends the machine, whose memory is stored. */
+void sandbox_sleep(struct sandbox *sandbox);
 
 const char *sandbox_state_name(const struct sandbox *sandbox);
 void sandbox_mark_phase(struct sandbox *sandbox, const char *phase);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/hash.h"
 #include "base/log.h"
 #include "base/spawn.h"
 #include "guard/spec.h"
@@ -253,6 +254,21 @@ unsigned shares_count(const struct shares *shares)
 const struct share *shares_get(const struct shares *shares, unsigned index)
 {
     return &shares->items[index].share;
+}
+
+uint64_t shares_fingerprint(const struct shares *shares)
+{
+    AUTO_FREE char *shadows = json_dumps(shares->shadows, JSON_COMPACT);
+    uint64_t hash = hash_bytes(HASH_START, shadows, strlen(shadows));
+
+    for (unsigned i = 0; i < shares->count; i++) {
+        const struct share *share = &shares->items[i].share;
+
+        hash = hash_bytes(hash, share->host, strlen(share->host) + 1);
+        hash = hash_bytes(hash, share->guest, strlen(share->guest) + 1);
+        hash = hash_bytes(hash, (bool[]){share->read_only, share->is_directory}, 2);
+    }
+    return hash;
 }
 
 json_t *shares_shadows(const struct shares *shares)

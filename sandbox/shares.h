@@ -22,6 +22,8 @@ void shares_close(struct shares *shares);
 
 unsigned shares_count(const struct shares *shares);
 const struct share *shares_get(const struct shares *shares, unsigned index);
+/* Stands for all that a saved guest and its file server rely on. */
+uint64_t shares_fingerprint(const struct shares *shares);
 /* An array of the shadowed directories, as paths in the workspace. */
 json_t *shares_shadows(const struct shares *shares);
 

@@ -146,7 +146,7 @@ static void take_step(struct sandbox *sandbox)
     struct error err;
 
     if (!step) {
-        sandbox->state = SANDBOX_RUNNING;
+        sandbox_run(sandbox);
         answer_waiters(sandbox);
     } else if (commands_run(sandbox, step, &startup.step, &err) < 0) {
         sandbox_fail(sandbox, &err);
@@ -196,13 +196,10 @@ static size_t add_shell_steps(const struct sandbox *sandbox, const char *key)
 }
 
 /* on-create counts as done only once its work is on the disk, and runs again until then. */
-void startup_finish(struct sandbox *sandbox)
+static void plan_steps(const struct sandbox *sandbox)
 {
     json_t *own = json_deep_copy(json_object_get(sandbox->record, "command"));
 
-    startup.sandbox = sandbox;
-    startup.step.ended = step_ended;
-    startup.steps = json_array();
     if (!json_get_flag(sandbox->record, "set-up") && add_shell_steps(sandbox, "on-create") &&
         sandbox->kept)
         json_array_append_new(startup.steps,
@@ -212,5 +209,14 @@ void startup_finish(struct sandbox *sandbox)
         json_object_update_new(own, json_pack("{sssb}", "step", "its command", "detach", true));
         json_array_append_new(startup.steps, own);
     }
+}
+
+void startup_finish(struct sandbox *sandbox)
+{
+    startup.sandbox = sandbox;
+    startup.step.ended = step_ended;
+    startup.steps = startup.steps ?: json_array();
+    if (!sandbox->is_resumed)
+        plan_steps(sandbox);
     take_step(sandbox);
 }

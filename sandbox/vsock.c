@@ -51,6 +51,12 @@ void vsock_open(int fd)
     events_watch(&channel, fd, EPOLLIN);
 }
 
+void vsock_close(void)
+{
+    events_unwatch(&channel);
+    fd_close(&channel.fd);
+}
+
 void vsock_listen(struct vsock_listener *listener)
 {
     listener->next = listeners;

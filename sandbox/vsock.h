@@ -13,6 +13,8 @@ struct vsock_listener {
 
 /* Takes over the supervisor's end of the vsock device's channel. */
 void vsock_open(int channel);
+/* The listeners stay, for the next vsock_open. */
+void vsock_close(void);
 void vsock_listen(struct vsock_listener *listener);
 
 /* A non-blocking socket that can be written at once. A refusal reads as its end. */

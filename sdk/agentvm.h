@@ -86,6 +86,8 @@ int agentvm_create(const char *name, const char *const *options, const char *con
 /*
  * Start, stop and destroy return when they are done, and succeed if there was nothing to do. Stop
  * ends the guest's processes and syncs its disk. Destroy removes that disk. Pause freezes it.
+ * Suspend, which needs KVM, moves its memory to the disk. Resume undoes either, and a command wakes
+ * a sandbox that is suspended.
  *
  * name      A sandbox.
  * Security  Destroy is as with --force: changes in review mode that were not applied are lost. It
@@ -95,6 +97,7 @@ int agentvm_start(const char *name, struct agentvm_error *error);
 int agentvm_stop(const char *name, struct agentvm_error *error);
 int agentvm_destroy(const char *name, struct agentvm_error *error);
 int agentvm_pause(const char *name, struct agentvm_error *error);
+int agentvm_suspend(const char *name, struct agentvm_error *error);
 int agentvm_resume(const char *name, struct agentvm_error *error);
 
 /*
@@ -123,6 +126,36 @@ char *agentvm_prune(struct agentvm_error *error);
  * Security  They are raw, and can drive a terminal.
  */
 char *agentvm_logs(const char *name, size_t *size, struct agentvm_error *error);
+
+/* ---- Snapshots: of the disk, and of the memory unless the sandbox is stopped ---- */
+
+/*
+ * name      A kept sandbox. If it runs, it must be on KVM, and is frozen meanwhile.
+ * label     As a sandbox's name, and not yet in use; or NULL for one made from the time.
+ * Returns   JSON to free(), as from `agentvm-kvm snapshot save --json`. List gives an array of it.
+ * Security  A snapshot holds whatever the guest knew, and nothing of its live shares.
+ */
+char *agentvm_snapshot_save(const char *name, const char *label, struct agentvm_error *error);
+char *agentvm_snapshot_list(const char *name, struct agentvm_error *error);
+
+/*
+ * Restore kills the guest, and starts it again if it ran or if the snapshot has memory.
+ *
+ * name      A kept sandbox. One that agentvm_launch gave is no longer held afterwards.
+ * label     Of one of its snapshots. To restore, NULL is the newest.
+ * Security  Restore is as with --force. Options and rules stay as they are now.
+ */
+int agentvm_snapshot_restore(const char *name, const char *label, struct agentvm_error *error);
+int agentvm_snapshot_remove(const char *name, const char *label, struct agentvm_error *error);
+
+/*
+ * Makes a kept sandbox that is a copy of another, and runs unless that one is stopped.
+ *
+ * name      As for agentvm_snapshot_save.
+ * clone     The new one's name, which must be free.
+ * Security  It gets all that the guest knew, its rules and its live shares, but no forwarded port.
+ */
+int agentvm_fork(const char *name, const char *clone, struct agentvm_error *error);
 
 /* ---- Commands ---- */
 

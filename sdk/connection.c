@@ -29,7 +29,8 @@ int connection_open_at(struct connection *connection, int dir, const char *name,
     }
     if (errno != ENOENT && errno != ECONNREFUSED)
         return error_errno(err, "cannot reach the sandbox %s", name);
-    error_set(err, "the sandbox %s is not running: `agentvm-kvm start %s` starts it", name, name);
+    error_set(err, "the sandbox %s is %s: `agentvm-kvm start %s` starts it", name,
+              record_has_memory(dir) ? "suspended" : "not running", name);
     return not_running(err);
 }
 

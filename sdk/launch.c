@@ -99,6 +99,16 @@ static int spawn_supervisor(const struct launch *launch, struct sandbox_handle *
     return pid < 0 ? -1 : 0;
 }
 
+/* A suspended sandbox takes only the changes that a running one does. */
+static int check_resumable(const struct launch *launch, const json_t *stored, const json_t *wanted,
+                           struct error *err)
+{
+    if (launch->mode == LAUNCH_HELD)
+        return error_set(err, "the sandbox %s is suspended: resume it, or stop it", launch->name);
+    json_auto_t *added = settings_additions(stored, wanted, err);
+    return added ? 0 : -1;
+}
+
 /* The lock is ours, so the sandbox is stopped or new. The lock goes to its supervisor. */
 static int start_stopped(const struct launch *launch, struct sandbox_handle *handle, int dir,
                          int *lock, struct error *err)
@@ -113,6 +123,8 @@ static int start_stopped(const struct launch *launch, struct sandbox_handle *han
         return error_set(err, "there is already a sandbox named %s", handle->name);
 
     json_auto_t *record = settings_apply(stored, launch, handle->name, err);
+    if (record && record_has_memory(dir) && check_resumable(launch, stored, record, err) < 0)
+        return -1;
     if (!record || spawn_supervisor(launch, handle, err) < 0 ||
         connection_send(&handle->owner,
                         json_pack("{ss sO sb sb sb}", "request", "launch", "record", record, "boot",
@@ -234,4 +246,15 @@ void launch_release(struct sandbox_handle *handle)
     handle->supervisor = 0;
     json_decref(handle->phases);
     handle->phases = NULL;
+}
+
+int launch_start(struct launch *launch, struct error *err)
+{
+    struct sandbox_handle handle;
+
+    launch->mode = LAUNCH_START;
+    if (launch_sandbox(launch, &handle, err) < 0)
+        return -1;
+    launch_release(&handle);
+    return 0;
 }

@@ -43,6 +43,9 @@ int launch_sandbox(const struct launch *launch, struct sandbox_handle *handle, s
 /* Ends a throwaway or a held sandbox, and returns once its name and its ports are free. */
 void launch_release(struct sandbox_handle *handle);
 
+/* A launch in the mode LAUNCH_START, which leaves nothing to hold. */
+int launch_start(struct launch *launch, struct error *err);
+
 /* The `command` of a launch that has these `options` and `argv`, or NULL if they ask for none. */
 json_t *launch_command(const json_t *options, const char *const *argv);
 /* The name that --persist gives to the sandbox of `workspace`, for the caller to free. */

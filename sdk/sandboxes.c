@@ -55,6 +55,14 @@ bool sandboxes_is_running(const char *name)
     return dir >= 0 && record_is_locked(dir);
 }
 
+bool sandboxes_is_suspended(const char *name)
+{
+    struct error absent;
+    AUTO_CLOSE int dir = record_open_dir(name, &absent);
+
+    return dir >= 0 && record_has_memory(dir) && !record_is_locked(dir);
+}
+
 static json_t *ask_status(int dir, const char *name)
 {
     AUTO_DISCONNECT struct connection connection = CONNECTION_CLOSED;
@@ -63,7 +71,7 @@ static json_t *ask_status(int dir, const char *name)
     struct error err;
 
     if (!record_is_locked(dir))
-        return json_pack("{ss}", "state", "stopped");
+        return json_pack("{ss}", "state", record_has_memory(dir) ? "suspended" : "stopped");
     if (connection_open_at(&connection, dir, name, &err) < 0)
         return json_pack("{ss}", "state", "starting");
     setsockopt(connection.fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
@@ -182,16 +190,47 @@ static int end_and_lock(const char *name, const char *request, struct error *err
     }
 }
 
+/* Memory is left if the guest could not be woken. Its disk was synced when it was saved. */
+static int drop_memory(const char *name, struct error *err)
+{
+    AUTO_CLOSE int dir = record_open_dir(name, err);
+    AUTO_CLOSE int lock = dir >= 0 && record_has_memory(dir) ? record_lock(dir, err) : -1;
+
+    return lock < 0 ? 0 : record_drop_memory(dir, err);
+}
+
 int sandboxes_stop(const char *name, struct error *err)
 {
-    AUTO_CLOSE int lock = end_and_lock(name, "stop", err);
+    int lock = end_and_lock(name, "stop", err);
 
-    return lock >= 0 || err->code == ENOENT ? 0 : -1;
+    if (lock < 0 && err->code != ENOENT)
+        return -1;
+    fd_close(&lock);
+    return drop_memory(name, err);
+}
+
+int sandboxes_suspend(const char *name, struct error *err)
+{
+    json_auto_t *never = connection_call(name, json_pack("{ss}", "request", "suspend"), err);
+    AUTO_CLOSE int dir = err->code == ESRCH ? record_open_dir(name, err) : -1;
+
+    if (dir < 0 || !record_has_memory(dir))
+        return -1;
+    /* Its last words come just before it lets go. A run that has resumed it drops the memory. */
+    while (record_is_locked(dir) && record_has_memory(dir))
+        usleep(RETRY_US);
+    *err->text = '\0';
+    return 0;
+}
+
+int sandboxes_kill(const char *name, struct error *err)
+{
+    return end_and_lock(name, "kill", err);
 }
 
 int sandboxes_destroy(const char *name, struct error *err)
 {
-    AUTO_CLOSE int lock = end_and_lock(name, "kill", err);
+    AUTO_CLOSE int lock = sandboxes_kill(name, err);
 
     if (lock < 0)
         return err->code == ENOENT ? 0 : -1;

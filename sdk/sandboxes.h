@@ -16,6 +16,15 @@ json_t *sandboxes_record(const char *name, struct error *err);
 /* Whether it has a supervisor, as it has while it starts, is paused or stops. */
 bool sandboxes_is_running(const char *name);
 
+/* Whether it has saved memory, and no supervisor that would wake it. */
+bool sandboxes_is_suspended(const char *name);
+
+/* Returns once its memory is on the disk and it has ended. It is no error if that is so already. */
+int sandboxes_suspend(const char *name, struct error *err);
+
+/* Ends it with no sync, and returns its lock. */
+int sandboxes_kill(const char *name, struct error *err);
+
 /* Each returns once the sandbox has ended. One that does not exist is no error. */
 int sandboxes_stop(const char *name, struct error *err);
 int sandboxes_destroy(const char *name, struct error *err);

@@ -8,6 +8,7 @@ import pytest
 
 from tests.harness import host
 from tests.harness.firewall import Device
+from tests.harness.kept import names
 from tests.harness.product import Agentvm
 from tests.harness.world import new_world
 
@@ -62,6 +63,14 @@ def fresh_agentvm(request):
 def agentvm(request):
     with fresh_agentvm(request) as product:
         yield product
+
+
+@pytest.fixture
+def kept(agentvm):
+    """The same, and the test's sandboxes are destroyed after it."""
+    yield agentvm
+    for name in names(agentvm):
+        agentvm.run("destroy", "--force", name)
 
 
 @pytest.fixture(scope="module")

@@ -91,6 +91,10 @@ int main(void)
     close(VMM_FD_INITRAMFS);
     close(VMM_FD_SNAPSHOT);
     report(outcome, err.text);
+    uint32_t request;
+    if (setup.start == VMM_RESTORE_AND_WAIT &&
+        fd_receive(VMM_FD_CONTROL, &request, sizeof(request), NULL, 0) <= 0)
+        return EXIT_SUCCESS;
     if (vm_start(&vm, &err) < 0)
         report(VMM_FAILED, err.text);
     serve();

@@ -118,8 +118,12 @@ int snapshot_ram_save(const struct paravirt *guest, int fd, struct buffer *exten
 
         if (!range.size)
             continue;
-        if (write_shared(&writer, done, range.offset, err) < 0 ||
-            (named->fixed && write_mapped(&writer, range, err) < 0))
+        if (write_shared(&writer, done, range.offset, err) < 0)
+            return -1;
+        /* A mapping would keep all of a used guest's file on the disk, once it has been resumed. */
+        if (named->fixed &&
+            (guest->at_ready_point ? write_mapped(&writer, range, err)
+                                   : write_pages(&writer, range.offset, end_of(range), err)) < 0)
             return -1;
         done = end_of(range);
     }

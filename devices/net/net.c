@@ -109,6 +109,18 @@ static void net_begin(struct device *device)
     net_channel_begin(&net_of(device)->channel, &device->loop);
 }
 
+static void net_save(struct device *device, struct buffer *state)
+{
+    netstack_save(net_of(device)->stack, state);
+}
+
+static int net_load(struct device *device, struct buffer *state, struct error *err)
+{
+    (void)err;
+    netstack_load(net_of(device)->stack, state);
+    return 0;
+}
+
 static struct device *net_create(const struct devices_attach *attach, int fd,
                                  struct confine_grants *grants, struct error *err)
 {
@@ -143,4 +155,6 @@ const struct device_ops net_ops = {
     .begin = net_begin,
     .kick = net_kick,
     .turn = net_turn,
+    .save = net_save,
+    .load = net_load,
 };

@@ -54,5 +54,16 @@ void broker_close(void)
 {
     orders_drain();
     flows_close_all();
+    questions_cancel_all();
+    orders_close();
     audit_flush();
+}
+
+void broker_attach(int channel)
+{
+    uint64_t rate = device_rate;
+
+    device_rate = 0;
+    orders_open(channel, reported);
+    broker_set_rate(rate);
 }

@@ -12,5 +12,7 @@ int broker_open(const struct policy_sources *sources, int channel, int dir, stru
 /* Bytes a second in each direction, or 0 for no limit. */
 void broker_set_rate(uint64_t rate);
 struct net_counters broker_counters(void);
-/* Completes the audit log. */
+/* Lets go of the device, and completes the audit log. */
 void broker_close(void);
+/* After that: takes over the channel of another device. */
+void broker_attach(int channel);

@@ -51,6 +51,7 @@ union packet_info {
 static TAILQ_HEAD(forward_queue, forward) forwards = TAILQ_HEAD_INITIALIZER(forwards);
 static unsigned count;
 static bool begun;
+static void (*guest_wanted)(void);
 
 static void watch_listeners(struct forward *forward, unsigned events)
 {
@@ -59,9 +60,14 @@ static void watch_listeners(struct forward *forward, unsigned events)
             events_watch(&it->watch, it->watch.fd, events);
 }
 
+static void watch_for_clients(struct forward *forward)
+{
+    watch_listeners(forward, begun || guest_wanted ? EPOLLIN : 0);
+}
+
 static void pause_over(struct event_timer *timer)
 {
-    watch_listeners(container_of(timer, struct forward, pause), EPOLLIN);
+    watch_for_clients(container_of(timer, struct forward, pause));
 }
 
 /* Returns the stream to the guest, or -1. A client at ::1 counts as 127.0.0.1. */
@@ -185,6 +191,16 @@ static void datagram_came(struct event_watch *watch, unsigned events)
     relay_send(&sender->crossing.relay, datagram, (size_t)size);
 }
 
+static void client_came(struct event_watch *watch, unsigned events)
+{
+    if (guest_wanted)
+        guest_wanted();
+    else if (container_of(watch, struct listener, watch)->forward->spec.guest.datagrams)
+        datagram_came(watch, events);
+    else
+        connection_came(watch, events);
+}
+
 /* Leaves the port that it got in `address`. */
 static int open_listener(union address *address, bool datagrams)
 {
@@ -221,7 +237,7 @@ static int open_listeners(struct forward *forward)
     for (int i = 0; i < 2; i++) {
         forward->listeners[i].forward = forward;
         forward->listeners[i].watch.fd = i ? ipv6 : fd_take(&ipv4);
-        forward->listeners[i].watch.ready = spec->guest.datagrams ? datagram_came : connection_came;
+        forward->listeners[i].watch.ready = client_came;
     }
     return 0;
 }
@@ -267,7 +283,7 @@ json_t *forwards_add(const char *text, struct error *err)
     }
     TAILQ_INSERT_TAIL(&forwards, forward, link);
     count++;
-    watch_listeners(forward, begun ? EPOLLIN : 0);
+    watch_for_clients(forward);
     return describe(forward);
 }
 
@@ -294,6 +310,16 @@ void forwards_begin(void)
     begun = true;
     TAILQ_FOREACH (forward, &forwards, link)
         watch_listeners(forward, EPOLLIN);
+}
+
+void forwards_hold(void (*wanted)(void))
+{
+    struct forward *forward;
+
+    begun = false;
+    guest_wanted = wanted;
+    TAILQ_FOREACH (forward, &forwards, link)
+        watch_for_clients(forward);
 }
 
 static void close_forward(struct forward *forward)

@@ -14,6 +14,8 @@ json_t *forwards_add(const char *text, struct error *err);
 int forwards_add_all(const json_t *texts, struct error *err);
 /* Until this is called, connections wait in the backlog. */
 void forwards_begin(void);
+/* They wait there again. `wanted`, unless it is NULL, hears of that, and must hold them anew. */
+void forwards_hold(void (*wanted)(void));
 /* `text` is a host port, with /tcp or /udp if it matters, or a whole forward. Ends its clients. */
 int forwards_remove(const char *text, struct error *err);
 /* Removes the latest, until there are no more than `wanted`. */

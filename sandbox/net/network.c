@@ -45,6 +45,24 @@ struct network *network_open(struct sandbox *sandbox, int channel, struct error 
     return &network;
 }
 
+void network_detach(void (*wanted)(void))
+{
+    crossings_end_all(NULL, "sandbox-stopped");
+    forwards_hold(wanted);
+    broker_close();
+}
+
+void network_attach(int channel)
+{
+    forwards_hold(NULL);
+    broker_attach(channel);
+}
+
+unsigned network_flows(void)
+{
+    return flows_count() + crossings_count();
+}
+
 json_t *network_configuration(const struct network *network)
 {
     bool has_agent = json_get_flag(network->sandbox->spec, "ssh-agent");
@@ -104,11 +122,10 @@ json_t *network_status(const struct network *network)
     AUTO_FREE char *audit = must_format("%s/" AUDIT_FILE, dir ?: ".");
 
     audit_flush();
-    return json_pack("{sb si sI sI sI so so}", "on", !policy_is_off(), "flows",
-                     flows_count() + crossings_count(), "denials", (json_int_t)denials_total(),
-                     "malformed", (json_int_t)counters.malformed, "over-limit",
-                     (json_int_t)counters.over_limit, "forwards", forwards_describe(), "audit-log",
-                     json_from_bytes(audit));
+    return json_pack("{sb si sI sI sI so so}", "on", !policy_is_off(), "flows", network_flows(),
+                     "denials", (json_int_t)denials_total(), "malformed",
+                     (json_int_t)counters.malformed, "over-limit", (json_int_t)counters.over_limit,
+                     "forwards", forwards_describe(), "audit-log", json_from_bytes(audit));
 }
 
 void network_close(struct network *network)

@@ -42,7 +42,8 @@ static void send_queued(void)
         fd_close(&first->socket);
         free(first);
     }
-    events_watch(&channel, channel.fd, EPOLLIN);
+    if (channel.fd >= 0)
+        events_watch(&channel, channel.fd, EPOLLIN);
 }
 
 void orders_send(const struct net_order *order, int socket, const void *payload, size_t size)
@@ -95,4 +96,11 @@ void orders_open(int fd, void (*reported)(const struct net_report *report))
     handle_report = reported;
     channel.ready = channel_ready;
     events_watch(&channel, fd, EPOLLIN);
+}
+
+void orders_close(void)
+{
+    events_unwatch(&channel);
+    fd_close(&channel.fd);
+    send_queued();
 }

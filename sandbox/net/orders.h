@@ -10,3 +10,5 @@ void orders_open(int channel, void (*reported)(const struct net_report *report))
 void orders_send(const struct net_order *order, int socket, const void *payload, size_t size);
 /* Handles the reports that have come already. */
 void orders_drain(void);
+/* Until the next orders_open, orders are dropped. */
+void orders_close(void);

@@ -133,3 +133,10 @@ void questions_answer(const struct net_report *report)
         resolver_ask(&question->lookup, name, type);
     }
 }
+
+void questions_cancel_all(void)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(questions); i++)
+        if (questions[i].lookup.query)
+            resolver_cancel(&questions[i].lookup);
+}

@@ -5,3 +5,4 @@
 
 /* The report's name has a NUL; nothing else in it has been checked. */
 void questions_answer(const struct net_report *report);
+void questions_cancel_all(void);

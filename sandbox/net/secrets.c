@@ -18,6 +18,7 @@
 #include "base/text.h"
 #include "proto/option_values.h"
 #include "proto/proxy.h"
+#include "proto/record.h"
 
 #define KEY_BEGINS "-----BEGIN PRIVATE KEY"
 
@@ -92,7 +93,7 @@ static pid_t start_helper(const char *job, const int *fds, unsigned count, struc
 
 static int make_authority(struct error *err)
 {
-    const char *draft = SECRETS_AUTHORITY_FILE ".new";
+    const char *draft = RECORD_AUTHORITY ".new";
     AUTO_CLOSE int fd = openat(directory, draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 
     if (fd < 0)
@@ -102,8 +103,8 @@ static int make_authority(struct error *err)
         return -1;
     if (spawn_wait(pid) != 0)
         return error_set(err, "agentvm-proxy could not make the sandbox's certificate authority");
-    if (renameat(directory, draft, directory, SECRETS_AUTHORITY_FILE) < 0)
-        return error_errno(err, "cannot write " SECRETS_AUTHORITY_FILE);
+    if (renameat(directory, draft, directory, RECORD_AUTHORITY) < 0)
+        return error_errno(err, "cannot write " RECORD_AUTHORITY);
     return 0;
 }
 
@@ -112,13 +113,13 @@ static int make_authority(struct error *err)
 static bool read_authority(struct error *err)
 {
     free(authority);
-    authority = file_read(directory, SECRETS_AUTHORITY_FILE, 64 * KIB, NULL, err);
+    authority = file_read(directory, RECORD_AUTHORITY, 64 * KIB, NULL, err);
     char *key = authority ? strstr(authority, KEY_BEGINS) : NULL;
 
     if (key)
         explicit_bzero(key, strlen(key));
     else if (authority)
-        error_set(err, SECRETS_AUTHORITY_FILE " holds no key");
+        error_set(err, RECORD_AUTHORITY " holds no key");
     return key;
 }
 
@@ -230,7 +231,7 @@ static bool helper_runs(void)
 
 static int start_serving(struct error *err)
 {
-    AUTO_CLOSE int keys = openat(directory, SECRETS_AUTHORITY_FILE, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int keys = openat(directory, RECORD_AUTHORITY, O_RDONLY | O_CLOEXEC);
     int ends[2];
 
     helper = 0;

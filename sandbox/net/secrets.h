@@ -6,7 +6,6 @@
 #include "sandbox/net/policy.h"
 
 #define SECRET_SIZE_MAX (16 * KIB)
-#define SECRETS_AUTHORITY_FILE "authority.pem" /* in the sandbox's directory, with its key */
 
 /*
  * Takes the values out of the environment, so call it before any other program is started. Keeps

@@ -49,3 +49,8 @@ json_t *call_options(const char *const *strings, unsigned trait, struct error *e
 char *call_json_text(json_t *value);
 /* Takes the reference to `request`, and drops the answer. */
 int call_request(const char *name, json_t *request, struct error *err);
+
+/* What agentvm_start does. */
+int call_start(const char *name, struct error *err);
+/* The same, but only for a sandbox that was suspended. */
+int call_wake(const char *name, struct error *err);

@@ -90,7 +90,7 @@ static struct agentvm_command *start(const char *name, json_t *request, struct e
 {
     json_auto_t *held = request;
 
-    if (!held || !call_is_name(name, err))
+    if (!held || !call_is_name(name, err) || call_wake(name, err) < 0)
         return NULL;
 
     AUTO_FREE_COMMAND struct agentvm_command *command = must_alloc(sizeof(*command));

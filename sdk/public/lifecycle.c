@@ -79,20 +79,49 @@ int agentvm_create(const char *name, const char *const *options, const char *con
     return sandbox ? 0 : -1;
 }
 
+int call_start(const char *name, struct error *err)
+{
+    AUTO_SANDBOX struct agentvm_sandbox *sandbox =
+        launch_with((struct launch){.mode = LAUNCH_START, .name = name}, err);
+
+    return sandbox ? 0 : -1;
+}
+
+int call_wake(const char *name, struct error *err)
+{
+    return sandboxes_is_suspended(name) ? call_start(name, err) : 0;
+}
+
 int agentvm_start(const char *name, struct agentvm_error *error)
 {
     CALL(error, -1);
-    struct launch launch = {.mode = LAUNCH_START, .name = name};
-    AUTO_SANDBOX struct agentvm_sandbox *sandbox =
-        call_is_name(name, err) ? launch_with(launch, err) : NULL;
 
-    return sandbox ? 0 : -1;
+    return call_is_name(name, err) ? call_start(name, err) : -1;
+}
+
+int agentvm_suspend(const char *name, struct agentvm_error *error)
+{
+    CALL(error, -1);
+
+    return call_is_name(name, err) ? sandboxes_suspend(name, err) : -1;
+}
+
+int agentvm_resume(const char *name, struct agentvm_error *error)
+{
+    CALL(error, -1);
+
+    if (!call_is_name(name, err) || call_wake(name, err) < 0)
+        return -1;
+    return call_request(name, json_pack("{ss}", "request", "resume"), err);
 }
 
 int agentvm_stop(const char *name, struct agentvm_error *error)
 {
     CALL(error, -1);
-    return call_is_name(name, err) ? sandboxes_stop(name, err) : -1;
+    if (!call_is_name(name, err))
+        return -1;
+    call_wake(name, &(struct error){0}); /* so that its processes get their TERM */
+    return sandboxes_stop(name, err);
 }
 
 int agentvm_destroy(const char *name, struct agentvm_error *error)

@@ -5,21 +5,11 @@
 #include "sdk/connection.h"
 #include "sdk/public/call.h"
 
-static int ask(const char *name, const char *request, struct agentvm_error *error)
-{
-    CALL(error, -1);
-    return call_is_name(name, err) ? call_request(name, json_pack("{ss}", "request", request), err)
-                                   : -1;
-}
-
 int agentvm_pause(const char *name, struct agentvm_error *error)
 {
-    return ask(name, "pause", error);
-}
-
-int agentvm_resume(const char *name, struct agentvm_error *error)
-{
-    return ask(name, "resume", error);
+    CALL(error, -1);
+    return call_is_name(name, err) ? call_request(name, json_pack("{ss}", "request", "pause"), err)
+                                   : -1;
 }
 
 static int add_rule(const char *name, const char *action, const char *rule,

@@ -9,36 +9,9 @@ import textwrap
 
 import pytest
 
+from tests.harness.kept import SMALL, names, refusal, shell, status
 from tests.harness.product import PROGRAM
 from tests.harness.wait import wait_for
-
-SMALL = ["--cpus", "1", "--memory", "256M"]
-
-
-def status(agentvm, name):
-    return json.loads(agentvm.run("status", name, "--json").stdout)
-
-
-def names(agentvm, *arguments):
-    return [entry["name"] for entry in json.loads(agentvm.run("list", "--json", *arguments).stdout)]
-
-
-def shell(agentvm, name, script, **options):
-    return agentvm.run("exec", name, "--", "sh", "-c", script, **options).stdout
-
-
-def refusal(agentvm, *arguments, **options):
-    result = agentvm.run(*arguments, check=False, **options)
-    assert (result.returncode, result.stdout) == (125, b"")
-    assert result.stderr.count(b"\n") == 1
-    return result.stderr.decode()
-
-
-@pytest.fixture
-def kept(agentvm):
-    yield agentvm
-    for name in names(agentvm):
-        agentvm.run("destroy", name)
 
 
 @pytest.fixture(scope="module")

@@ -9,6 +9,7 @@ import socket
 from pathlib import Path
 
 from tests.harness import checks, confinement, host
+from tests.harness.kept import SMALL, names, refusal
 from tests.harness.tracee import TRAPPED, every_thread
 
 EMULATED = ["--accel=emulate", "--cpus=1", "--memory=256M"]
@@ -66,3 +67,14 @@ def test_bench_boot_prints_phases_and_a_histogram(agentvm):
     low, median, high = map(float, re.search(r"to first output +(.*)", table)[1].split())
     assert 0 < low <= median <= high
     assert sum(map(int, re.findall(r"\d to +[\d.]+ +(\d+) ", table))) == 3
+
+
+def test_what_needs_kvm_says_so_and_a_stopped_disk_is_still_saved(kept):
+    options = ["--accel=emulate", "--idle=1", *SMALL]
+    assert b"--idle needs KVM" in kept.run("--name", "box", *options, "--", "true").stderr
+    for command in ["suspend"], ["snapshot", "save"], ["fork", "twin"]:
+        assert "needs KVM" in refusal(kept, *command, "--name", "box")
+    kept.run("stop", "box")
+    kept.run("fork", "box", "twin")
+    assert names(kept) == ["box", "twin"]
+    assert not list((kept.home / "cache/starts").iterdir())

@@ -1,0 +1,92 @@
+#include "sdk/clone.h"
+
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <sys/file.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "proto/record.h"
+#include "sdk/connection.h"
+
+#define RETRY_US 5000 /* while another process starts or stops the sandbox */
+
+static int create(int dir, const char *name, struct error *err)
+{
+    int fd = openat(dir, name, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+
+    return fd < 0 ? error_errno(err, "cannot make the file %s", name) : fd;
+}
+
+static int make_durable(int fd, struct error *err)
+{
+    return fsync(fd) < 0 ? error_errno(err, "cannot store the copy") : 0;
+}
+
+/* On btrfs and XFS the copy shares its blocks. */
+static int copy_disk(int from, int copy, struct error *err)
+{
+    AUTO_CLOSE int disk = openat(from, RECORD_DISK, O_RDONLY | O_CLOEXEC);
+
+    if (disk < 0)
+        return error_errno(err, "cannot open the disk");
+    if (ioctl(copy, FICLONE, disk) < 0 && file_copy_sparse(disk, copy, err) < 0)
+        return error_wrap(err, "the disk");
+    return 0;
+}
+
+int clone_disk(int from, int to, const char *copy, struct error *err)
+{
+    AUTO_CLOSE int fd = create(to, copy, err);
+
+    return fd < 0 || copy_disk(from, fd, err) < 0 ? -1 : make_durable(fd, err);
+}
+
+int clone_memory(int from, int to, struct error *err)
+{
+    if (linkat(from, RECORD_MEMORY, to, RECORD_MEMORY, 0) < 0 && errno != ENOENT)
+        return error_errno(err, "cannot link to the saved memory");
+    return make_durable(to, err);
+}
+
+static int capture_at_rest(int dir, int to, struct error *err)
+{
+    AUTO_CLOSE int disk = openat(dir, RECORD_DISK, O_RDONLY | O_CLOEXEC);
+
+    flock(disk, LOCK_SH); /* the device process of a crashed one may still be writing */
+    return clone_disk(dir, to, RECORD_DISK, err) < 0 ? -1 : clone_memory(dir, to, err);
+}
+
+/* The guest is frozen from the answer until the connection closes. */
+static int capture_running(struct connection *connection, int dir, int to, struct error *err)
+{
+    AUTO_CLOSE int memory = create(to, RECORD_MEMORY, err);
+    AUTO_CLOSE int disk = memory < 0 ? -1 : create(to, RECORD_DISK, err);
+
+    if (disk < 0 ||
+        connection_send(connection, json_pack("{ss}", "request", "save"), &memory, 1, err) < 0)
+        return -1;
+    json_auto_t *frozen = connection_answer(connection, err);
+    if (!frozen || copy_disk(dir, disk, err) < 0)
+        return -1;
+    if (connection_await(connection, 0, err) == 0)
+        return error_set(err, "the sandbox ended while it was being saved");
+    connection_close(connection);
+    return make_durable(memory, err) ?: make_durable(disk, err) ?: make_durable(to, err);
+}
+
+int clone_capture(const char *name, int dir, int to, struct error *err)
+{
+    for (;; usleep(RETRY_US)) {
+        AUTO_DISCONNECT struct connection connection = CONNECTION_CLOSED;
+        AUTO_CLOSE int lock = record_lock(dir, err);
+
+        if (lock >= 0)
+            return capture_at_rest(dir, to, err);
+        if (err->code == EAGAIN && connection_open_at(&connection, dir, name, err) == 0)
+            return capture_running(&connection, dir, to, err);
+        if (err->code != ESRCH)
+            return -1;
+    }
+}
