@@ -21,6 +21,7 @@ def suite_of(path):
 
 def pytest_addoption(parser):
     parser.addoption("--suite", choices=host.SUITES, help="run only this suite's tests")
+    parser.addoption("--part", default="1/1", help="run only the Kth of N parts, as K/N")
     parser.addoption("--emulate", action="store_true", help="let every suite emulate")
 
 
@@ -33,6 +34,9 @@ def pytest_collection_modifyitems(config, items):
     """Files named on the command line are collected whatever their suite."""
     if suite := config.getoption("suite"):
         items[:] = [item for item in items if suite_of(item.path) == suite]
+    part, parts = map(int, config.getoption("part").split("/"))
+    files = sorted({item.path for item in items})[part - 1 :: parts]
+    items[:] = [item for item in items if item.path in files]
 
 
 @pytest.hookimpl(hookwrapper=True)

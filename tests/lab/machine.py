@@ -95,12 +95,13 @@ def file_server(log: File) -> Iterator[socket.socket]:
 
 
 def qemu_command(counted: bool, vmlinuz: Path, files: dict[str, File], server: int) -> list[str]:
-    counting = "-accel tcg -icount shift=0,sleep=off -smp 1"
-    # Without -erms, every byte of a `rep movsb` would count as an instruction.
+    # One CPU: with two, QEMU now and then runs code that the other has patched, and Linux panics.
+    # Without -erms, every byte of a `rep movsb` would count as an instruction. Without -la57, every
+    # nested page walk would be half as long again.
     words = f"""
         qemu-system-x86_64 -M q35,memory-backend=memory,sata=off,smbus=off,i8042=off -m {MEMORY}
-        -object memory-backend-memfd,id=memory,size={MEMORY},share=on -cpu max,-erms
-        {counting if counted else "-accel tcg,thread=multi -smp 2"}
+        -object memory-backend-memfd,id=memory,size={MEMORY},share=on -accel tcg -smp 1
+        {"-cpu max,-erms -icount shift=0,sleep=off" if counted else "-cpu max,-erms,-la57"}
         -nodefaults -display none -no-reboot -serial stdio -initrd {path_of(files["initramfs"])}
         -chardev socket,id=host,fd={server} -device vhost-user-fs-pci,chardev=host,tag=host
         -drive file={path_of(files["disk"])},format=raw,if=virtio,cache=unsafe,discard=unmap
