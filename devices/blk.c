@@ -57,6 +57,7 @@ static struct cursor *data_of(struct blk_request *request)
 static void submit(struct blk_request *request)
 {
     struct io_uring_sqe *sqe = loop_prepare(&request->blk->device.loop, &request->op);
+    const struct backend *backend = &request->blk->device.backend;
     const struct cursor *data = data_of(request);
     int fd = request->blk->fd;
 
@@ -69,6 +70,10 @@ static void submit(struct blk_request *request)
     else
         io_uring_prep_fallocate(sqe, fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
                                 (off_t)request->offset, (off_t)request->length);
+    /* A driver that has declined flushes counts a completed write as stable (5.2.6.2). */
+    if (request->type == VIRTIO_BLK_T_OUT &&
+        backend->offered_features & ~backend->features & BIT(VIRTIO_BLK_F_FLUSH))
+        sqe->rw_flags = RWF_DSYNC;
 }
 
 /* A failed write would cost the guest its filesystem, so it waits, and the supervisor is told. */

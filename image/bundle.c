@@ -173,6 +173,8 @@ static json_t *choose(const json_t *entries, const struct reference *wanted, jso
         json_auto_t *names = names_of(json_array_get(entries, i));
         size_t used = strlen(choices);
 
+        if (!oci_is_known(json_array_get(entries, i)))
+            continue;
         if (answers_to(names, wanted))
             json_array_append(chosen, json_array_get(entries, i));
         if (*first_of(names) && !json_object_get(distinct, first_of(names)))

@@ -94,6 +94,15 @@ static char *platform_of(const json_t *object)
     return must_format("%s/%s", *os ? os : "linux", *architecture ? architecture : "amd64");
 }
 
+bool oci_is_known(const json_t *descriptor)
+{
+    const char *type = json_get_text(descriptor, "mediaType");
+
+    return !type || !strcmp(type, "application/vnd.oci.image.manifest.v1+json") ||
+           !strcmp(type, "application/vnd.oci.image.index.v1+json") ||
+           strstr(type, "application/vnd.docker.distribution.manifest.") == type;
+}
+
 /* Of those for our platform, the one that asks least of the CPU: no variant sorts before "v2". */
 static const json_t *choose_manifest(const json_t *manifests, struct error *err)
 {
@@ -108,6 +117,8 @@ static const json_t *choose_manifest(const json_t *manifests, struct error *err)
         AUTO_FREE char *name = platform_of(platform);
         size_t used = strlen(others);
 
+        if (!oci_is_known(descriptor))
+            continue;
         if (strcmp(name, PLATFORM) == 0) {
             if (!best || strcmp(variant, best_variant) < 0)
                 best = descriptor, best_variant = variant;

@@ -23,6 +23,9 @@ struct source {
                   struct error *err);
 };
 
+/* False for an entry of an index that must be ignored, as image-index.md has it. */
+bool oci_is_known(const json_t *descriptor);
+
 /* Parses JSON. `digest` receives the digest of its bytes. */
 json_t *oci_read_document(struct source *source, const struct blob *blob,
                           char digest[IMAGE_DIGEST_SIZE], struct error *err);

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "proto/status.h"
@@ -24,6 +25,7 @@ struct command {
     struct event_watch input; /* its fd is -1 when there is no more */
     uint32_t credit;
     uint64_t earlier_denials;
+    uint64_t output_left;
     struct link_sink outputs[2];
     struct event_timer overdue;
     json_t *outcome; /* held until the outputs are drained */
@@ -160,6 +162,12 @@ static bool obey(struct command *command, const struct link_frame *frame)
 
     switch (header->kind) {
     case LINK_DATA:
+        if (__builtin_sub_overflow(command->output_left, header->length, &command->output_left)) {
+            release(command, false);
+            error_set(&err, "the guest sends more than its disk, memory and image could hold");
+            conclude_failure(command, STATUS_OUR_FAILURE, &err);
+            return true;
+        }
         return link_sink_write(&command->outputs[header->detail == STDERR_FILENO], frame->payload,
                                header->length);
     case LINK_ACK:
@@ -260,9 +268,23 @@ static struct command *create(struct error *err)
         .session = {client_spoke, client_left},
         .input = {.ready = input_ready, .fd = -1},
         .credit = LINK_WINDOW,
+        .output_left = UINT64_MAX,
         .overdue.expired = overdue,
     };
     return command;
+}
+
+/* What a tool of init's prints goes into the host's files, with nobody watching. */
+static uint64_t output_limit(const struct request *request)
+{
+    const struct sandbox *sandbox = request->sandbox;
+    struct stat image = {0};
+
+    if (!json_get_flag(request->arguments, "tool"))
+        return UINT64_MAX;
+    fstat(sandbox->image.fd, &image);
+    return (uint64_t)(image.st_size + json_get_number(sandbox->spec, "disk") +
+                      json_get_number(sandbox->spec, "memory"));
 }
 
 static struct command *create_for_client(struct request *request, struct error *err)
@@ -282,6 +304,7 @@ static struct command *create_for_client(struct request *request, struct error *
     command->client = request->client;
     command->detaches = detaches;
     command->earlier_denials = denials_total();
+    command->output_left = output_limit(request);
     command->outlives_client = detaches || (terminal && request->sandbox->kept);
     command->passes_eof = !terminal || json_get_flag(terminal, "eof");
     client_hold(request->client, &command->session);

@@ -131,6 +131,15 @@ static void serve_messages(struct client *client)
     }
 }
 
+static void refuse_for_descriptors(struct client *client)
+{
+    struct error err;
+
+    error_code(&err, EMFILE, "the sandbox's supervisor cannot take the request");
+    client_send(client, control_error(&err));
+    drop(client);
+}
+
 static void client_ready(struct event_watch *watch, unsigned events)
 {
     struct client *client = container_of(watch, struct client, watch);
@@ -140,6 +149,8 @@ static void client_ready(struct event_watch *watch, unsigned events)
     if (!client->finished && events & ~EPOLLOUT) {
         ssize_t got = message_read(&client->reader, watch->fd, MSG_DONTWAIT);
 
+        if (got < 0 && errno == EMSGSIZE) /* its descriptors did not fit in our table */
+            return refuse_for_descriptors(client);
         if (got == 0 || (got < 0 && errno != EAGAIN))
             return drop(client);
         serve_messages(client);

@@ -13,6 +13,12 @@ test: test-inputs
 test-slow: test-inputs
 	tests/run tests/slow $(ARGS)
 
+.PHONY: soak
+SOAK_STARTS ?= 1000
+SOAK_SECONDS ?= 1800
+soak: all
+	tests/soak --starts $(SOAK_STARTS) --seconds $(SOAK_SECONDS)
+
 # `make lint` checks everything, `make tidy/vmm/main.c` one file.
 SOURCE_FILES := $(patsubst ./%,%,$(shell find . -name '.?*' ! -name .ci -prune -o \
 	\( -name node_modules -o -path ./build \) -prune -o -type f \

@@ -68,6 +68,8 @@ static int map_region(struct backend *backend, const struct vhost_user_region *r
     if (fstat(fd, &file) < 0 || region->offset > (uint64_t)file.st_size ||
         region->size > (uint64_t)file.st_size - region->offset)
         return error_set(err, "a memory region is larger than its file");
+    if (!region->size || (region->offset | region->size) % (4 * KIB))
+        return error_set(err, "a memory region is not whole pages");
 
     void *host = guest_memory_map(fd, region->offset, region->size);
     if (host == MAP_FAILED)

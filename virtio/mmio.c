@@ -43,6 +43,8 @@ static uint32_t read_register(const struct mmio *mmio, uint64_t offset)
         return state->status;
     case VIRTIO_MMIO_SHM_LEN_LOW: /* there is no such region */
     case VIRTIO_MMIO_SHM_LEN_HIGH:
+    case VIRTIO_MMIO_SHM_BASE_LOW:
+    case VIRTIO_MMIO_SHM_BASE_HIGH:
         return UINT32_MAX;
     default:
         return 0;

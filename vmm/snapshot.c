@@ -159,6 +159,7 @@ static int write_kvm_state(struct vm *vm, const struct machine_state *state, str
         int vcpu = vm->vcpus.items[i].fd;
 
         if (kvm_call(vcpu, KVM_SET_TSC_KHZ, state->tsc_khz, err) < 0 ||
+            (i == 0 && vcpu_state_unpin_tsc(vcpu, err) < 0) ||
             vcpu_state_restore(vcpu, &state->vcpus[i], err) < 0)
             return -1;
     }

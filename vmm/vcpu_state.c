@@ -124,6 +124,15 @@ int vcpu_state_save(int vcpu, const struct vcpu_msr_list *list, struct vcpu_stat
     return 0;
 }
 
+int vcpu_state_unpin_tsc(int vcpu, struct error *err)
+{
+    struct vcpu_msrs msrs;
+
+    msrs.count = 0;
+    add_msr(&msrs, MSR_TSC, BIT(62));
+    return write_msrs(vcpu, &msrs, err);
+}
+
 int vcpu_state_restore(int vcpu, const struct vcpu_state *state, struct error *err)
 {
     if (state->msrs.count > VCPU_MSRS_MAX)

@@ -85,6 +85,14 @@ class Impostor:
             if kind == wanted:
                 return handle, json.loads(payload) if kind in (CONFIGURE, START) else None
 
+    def next_of(self, *wanted: int) -> int:
+        """The kind of the next frame that has one of those."""
+        while True:
+            kind, _, _, length = HEADER.unpack(self._read(HEADER.size))
+            self._read(length)
+            if kind in wanted:
+                return int(kind)
+
     def close(self) -> None:
         assert self.client("destroy", "box", "--force").wait() == 0
         for process in self.clients:

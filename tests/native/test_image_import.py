@@ -273,6 +273,13 @@ def test_nested_indexes_lead_to_plain_amd64(store, layout):
     assert store.refuses_import(layout.path).endswith("linux/amd64, only for linux/arm64\n")
 
 
+def test_an_entry_of_an_unknown_type_in_an_index_is_ignored(store, layout):
+    notes = layout.add("application/xml", b"<notes/>")
+    layout.tag(notes, "notes")
+    layout.tag(layout.index(notes, layout.image([tar(file("ours"))])), "v1")
+    assert set(store.add(layout.path).tree()) == {"ours"}
+
+
 def huge(size):
     info = tarfile.TarInfo("huge")
     info.size = size

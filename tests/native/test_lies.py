@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import random
+import resource
 import socket
 import stat
 import struct
@@ -14,15 +15,16 @@ import pytest
 
 from tests.harness.impostor import ACK, DATA, EXITED, FAILED, HALTED, HEADER, KINDS, LOG, RELEASE
 from tests.harness.impostor import START, Impostor
+from tests.images.make import directory, file, hardlink, symlink, tar
 
 CHUNK = bytes(64 << 10)
 
 
 @pytest.fixture
 def guest(agentvm):
-    with tempfile.TemporaryDirectory() as directory:
-        impostor = Impostor(Path(directory), agentvm.env, agentvm.cwd)
-        impostor.boot("--workspace", ".", "--workspace-mode", "review")
+    with tempfile.TemporaryDirectory() as scratch:
+        impostor = Impostor(Path(scratch), agentvm.env, agentvm.cwd)
+        impostor.boot("--workspace=.", "--workspace-mode=review", "--disk=64M", "--memory=64M")
         impostor.state = agentvm.home / "state/sandboxes/box"
         yield impostor
         log = (impostor.state / "log").read_bytes()
@@ -152,3 +154,73 @@ def test_apply_sets_no_setuid_bit(guest):
     guest.send(EXITED, handle)
     assert client.wait() == 0
     assert stat.S_IMODE((guest.cwd / "file").stat().st_mode) == 0o755
+
+
+@pytest.mark.parametrize(
+    "members",
+    [
+        [file("./../escaped")],
+        [symlink("./up", ".."), file("./up/escaped")],
+        [hardlink("./link", "./../kept")],
+        [file("./\x1b]0;title\x07/a")],
+    ],
+    ids=range(4),
+)
+def test_cp_writes_nothing_outside_its_destination(guest, members):
+    (guest.cwd / "kept").touch()
+    client = guest.client("cp", "box:/tree", "copy")
+    handle, _ = guest.expect(START)
+    guest.send(DATA, handle, 1, tar(directory("."), *members))
+    guest.send(EXITED, handle)
+    complaint = client.communicate()[1]
+    assert client.returncode == 125 and b"\x1b" not in complaint
+    assert set(os.listdir(guest.cwd)) == {"copy", "kept"}
+    assert (guest.cwd / "kept").stat().st_nlink == 1
+
+
+def test_an_export_without_end_is_cut_off(guest):
+    client = guest.client("image", "export", "box", "--output", "/dev/null")
+    handle, _ = guest.expect(START)
+    for _ in range(8192):
+        for _ in range(2):  # a quarter of the window, which is acknowledged once it is all taken
+            guest.send(DATA, handle, 1, CHUNK)
+        if guest.next_of(ACK, RELEASE) == RELEASE:
+            break
+    assert b"more than its disk, memory and image" in client.communicate()[1]
+    assert client.returncode == 125
+
+
+def test_a_failed_export_keeps_the_old_file_and_its_reason_stays_text(guest):
+    (guest.cwd / "root.tar").write_text("old")
+    client = guest.client("image", "export", "box", "--output", "root.tar")
+    handle, _ = guest.expect(START)
+    guest.send(DATA, handle, 1, b"half")
+    guest.send(DATA, handle, 2, b"\x1b[2J")
+    guest.send(EXITED, handle, 1)
+    assert client.communicate()[1].endswith(b"\\x1b[2J\n")
+    assert [path.read_text() for path in guest.cwd.iterdir()] == ["old"]
+
+
+def test_destroy_ends_a_copy_that_a_silent_init_holds_up(guest):
+    client = guest.client("cp", "box:/tree", "copy")
+    guest.expect(START)
+    assert guest.client("destroy", "box", "--force").wait() == 0
+    assert b"destroyed" in client.communicate()[1]
+
+
+def test_a_supervisor_out_of_descriptors_refuses_commands_and_recovers(guest):
+    pid = json.loads(guest.client("status", "box", "--json").communicate()[0])["pid"]
+    running, handle = command(guest)
+    taken = set(map(int, os.listdir(f"/proc/{pid}/fd")))
+    limits = resource.prlimit(pid, resource.RLIMIT_NOFILE)
+    second_free = [fd for fd in range(1024) if fd not in taken][1]
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, (second_free + 1, limits[1]))
+    refused = guest.client("exec", "box", "--", "true")
+    assert b"Too many open files" in refused.communicate()[1]
+    guest.send(EXITED, handle, 3)
+    assert (refused.returncode, running.wait()) == (125, 3)
+
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
+    client, handle = command(guest)
+    guest.send(EXITED, handle)
+    assert client.wait() == 0

@@ -133,6 +133,12 @@ TEST(no_sequence_of_accesses_breaks_the_order_of_starts_and_stops)
     assert_true(stops > 0 && notified > 0);
 }
 
+TEST(the_absent_shared_memory_region_reads_as_ones)
+{
+    for (uint64_t at = VIRTIO_MMIO_SHM_LEN_LOW; at <= VIRTIO_MMIO_SHM_BASE_HIGH; at += 4)
+        assert_int_equal(get(at), UINT32_MAX);
+}
+
 int main(void)
 {
     return unit_run(setup, NULL);

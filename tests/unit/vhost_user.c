@@ -149,6 +149,8 @@ TEST(a_region_must_lie_in_its_file)
     assert_refused(share(1, 0, RAM_SIZE + 1), "larger than its file");
     assert_refused(share(1, 0x1000, RAM_SIZE), "larger than its file");
     assert_refused(share(1, UINT64_MAX - 0xfff, 0x2000), "larger than its file");
+    assert_refused(share(1, 1, 0x1000), "not whole pages");
+    assert_refused(share(1, 0, 0), "not whole pages");
     assert_refused(share(2, 0, RAM_SIZE), "does not match");
     assert_refused(share(UINT32_MAX, 0, RAM_SIZE), "does not match");
     assert_int_equal(backend.memory.count, 0);

@@ -309,6 +309,16 @@ TEST(packets_out_of_turn_get_a_reset)
     assert_int_equal(receive(), OP(RST));
 }
 
+TEST(a_packet_of_an_unknown_type_resets_its_stream)
+{
+    AUTO_CLOSE int host = connect_to_host();
+
+    guest.type = 7;
+    send_data("odd", 3);
+    assert_int_equal(receive(), OP(RST));
+    assert_host_gets(host, "");
+}
+
 TEST(short_and_misaddressed_packets_are_dropped)
 {
     const struct virtio_vsock_hdr honest = guest;

@@ -1,0 +1,36 @@
+# The libFuzzer targets, which only clang builds. `make fuzz` gives each FUZZ_SECONDS of a processor.
+FUZZ_SECONDS ?= 300
+
+.PHONY: fuzz fuzzers fuzz-programs
+fuzzers:
+	$(MAKE) B=$(B)/fuzz CC=clang SANITIZE=1 \
+		CFLAGS='-O1 -gline-tables-only -Wno-missing-field-initializers -fsanitize=fuzzer-no-link' fuzz-programs
+fuzz: fuzzers
+	tests/fuzz/run --seconds $(FUZZ_SECONDS) $(ONLY)
+
+# $(call fuzzer,NAME,SOURCES,LINK FLAGS,FUNCTIONS THAT THE TARGET REPLACES)
+fuzzer = $(call program,fuzz-programs,$(1),tests/fuzz/targets/$(1).c tests/fuzz/fuzz.c $(sort $(wildcard $(2))), \
+	-fsanitize=fuzzer $(3) $(addprefix -Xlinker --wrap=,$(4)))
+
+FUZZ_DEVICE := tests/fuzz/guest.c devices/device.c devices/loop.c seccomp/confine.c $(VIRTIO_BACKEND)
+FUZZ_SUPERVISOR := tests/fuzz/offline.c $(filter-out sandbox/main.c sandbox/net/dial.c sandbox/net/resolver.c, \
+	$(wildcard sandbox/*.c sandbox/*/*.c)) guard/*.c netstack/rules*.c $(PROTO_SHARED) \
+	$(addprefix proto/,link.c relay.c vmm.c) $(addprefix image/,store.c disk.c layout.c reference.c helper.c)
+
+$(call fuzzer,virtq,$(VIRTIO_BACKEND) devices/net/frames.c netstack/slice.c)
+$(call fuzzer,vhost_user,$(VIRTIO_BACKEND))
+$(call fuzzer,vmm,$(filter-out vmm/main.c vmm/emulator.c vmm/snapshot.c,$(wildcard vmm/*.c)) boot/*.c virtio/*.c,, \
+	ioctl madvise vcpus_start vcpus_interrupt)
+$(call fuzzer,blk,$(FUZZ_DEVICE) devices/blk.c,-luring -lcap)
+$(call fuzzer,vsock,$(FUZZ_DEVICE) devices/vsock/*.c,-luring -lcap)
+$(call fuzzer,fuse,$(FUZZ_DEVICE) devices/fs/*.c guard/*.c sandbox/shares*.c,-luring -lcap -ljansson)
+$(call fuzzer,packets,tests/net/*.c netstack/*.c,-lhttp_parser)
+$(call fuzzer,names,netstack/*.c proxy/requests.c proxy/secrets.c,-lhttp_parser -ljansson -lcrypto)
+$(call fuzzer,broker,$(FUZZ_SUPERVISOR),-ljansson)
+$(call fuzzer,supervisor,$(FUZZ_SUPERVISOR),-ljansson, \
+	requests_serve sandbox_fail sandbox_end sandbox_save sandbox_configured)
+$(call fuzzer,git,$(GUARD))
+$(call fuzzer,image,$(filter-out image/main.c,$(wildcard image/*.c)),-larchive -lext2fs -lcom_err -lcurl -lcrypto -ljansson, \
+	digest_check shelf_has shelf_scratch shelf_begin shelf_commit)
+$(call fuzzer,copy,proto/tar_unpack.c)
+$(call fuzzer,rules,netstack/rules.c image/reference.c $(PROTO_SHARED),-ljansson)

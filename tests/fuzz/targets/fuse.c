@@ -1,0 +1,216 @@
+/*
+ * The file server with its guard, and the supervisor's answers to it. Nothing changes outside the
+ * workspace, and no reply shows a hidden file or one outside the shares. Landlock does not help the
+ * server here: all of these lie in the one directory that it allows.
+ */
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "devices/fs/notices.h"
+#include "devices/fs/server.h"
+#include "sandbox/shares.h"
+#include "tests/fuzz/guest.h"
+
+#define AT(path) FUZZ_SCRATCH "/" path
+#define ID_TAG "ID_____" /* a word of this and a byte N stands for the Nth id that the server gave */
+
+static const char *const untouchable[] = {
+    AT(""), AT("outside"), AT("outside/file"), AT("ro"), AT("ro/file"), AT("ro-file")};
+static uint64_t stamps[ARRAY_SIZE(untouchable)];
+
+static struct fs *fs;
+static struct shares *shares;
+static int channel[2];
+static uint32_t fixed_nodes;
+static uint64_t ids[UINT8_MAX + 1];
+static uint8_t id_count;
+
+static void *supervise(void *unused)
+{
+    while (poll(&(struct pollfd){.fd = channel[0], .events = POLLIN}, 1, -1))
+        require(shares_channel_ready(shares, &(struct error){0}) == 0);
+    return unused;
+}
+
+void fuzz_setup(void)
+{
+    AUTO_FREE char *top = realpath(FUZZ_SCRATCH, NULL);
+    json_t *spec = json_pack(
+        "{ss+ s[{ss+ ss sb} {ss+ ss sb} {ss+ ss sb}] s[s] s[s]}", "workspace", top, "/ws", "mount",
+        "host", top, "/ro", "guest", "/ro", "read-only", true, "host", top, "/ro-file", "guest",
+        "/a", "read-only", true, "host", top, "/single", "guest", "/b", "read-only", false, "hide",
+        "hidden", "shadow", "shadow");
+    pthread_t thread;
+
+    fuzz_clear(AT("ws"));
+    fuzz_clear(AT("ro"));
+    fuzz_clear(AT("outside"));
+    fuzz_write(AT("outside/file"), FUZZ_SECRET);
+    fuzz_write(AT("ro/file"), "text");
+    fuzz_write(AT("ro-file"), "text");
+    fuzz_write(AT("single"), "text");
+    require(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, channel) == 0);
+    require((shares = shares_open(spec, &fuzz_error)));
+    require(shares_serve(shares, channel[0], &fuzz_error) == 0);
+    fs = container_of(guest_create(&fs_ops, channel[1]), struct fs, device);
+    fixed_nodes = fs->nodes.end;
+    pthread_create(&thread, NULL, supervise, NULL);
+    for (size_t i = 0; i < ARRAY_SIZE(untouchable); i++)
+        stamps[i] = fuzz_stamp(untouchable[i]);
+}
+
+static void fill_workspace(void)
+{
+    fuzz_clear(AT("ws"));
+    fuzz_clear(AT("ws/dir"));
+    fuzz_write(AT("ws/file"), "text");
+    fuzz_write(AT("ws/dir/hidden"), FUZZ_SECRET);
+    require(symlink("../outside", AT("ws/out")) == 0);
+    require(symlink("../outside/file", AT("ws/link")) == 0);
+    require(chmod(AT("single"), 0644) == 0);
+}
+
+static void add_repository(void)
+{
+    if (mkdir(AT("ws/.git"), 0755) < 0)
+        return;
+    fuzz_clear(AT("ws/.git/objects"));
+    fuzz_clear(AT("ws/.git/refs"));
+    fuzz_clear(AT("ws/.git/hooks"));
+    fuzz_write(AT("ws/.git/HEAD"), "ref: refs/heads/main\n");
+    fuzz_write(AT("ws/.git/config"), "[core]\n\thooksPath = dir/hooks\n[include]\n\tpath = ../i\n");
+}
+
+void guest_answered(const struct guest_answer *answer)
+{
+    struct input request = answer->request, reply = {answer->bytes, answer->written};
+    struct fuse_in_header in;
+    struct fuse_out_header out;
+    struct fuse_entry_out entry;
+
+    assert(!fuzz_shows_secret(answer->bytes, answer->room));
+    input_fill(&request, &in, sizeof(in));
+    input_fill(&reply, &out, sizeof(out));
+    assert(out.len == answer->written && out.error <= 0 && out.error > -512);
+    if (!reply.left)
+        return;
+    switch (in.opcode) {
+    case FUSE_LOOKUP:
+    case FUSE_MKNOD:
+    case FUSE_MKDIR:
+    case FUSE_SYMLINK:
+    case FUSE_LINK:
+    case FUSE_CREATE:
+    case FUSE_TMPFILE:
+        input_fill(&reply, &entry, sizeof(entry));
+        assert(!S_ISREG(entry.attr.mode) || !(entry.attr.mode & (S_ISUID | S_ISGID)));
+        ids[id_count++] = entry.nodeid;
+        __attribute__((fallthrough));
+    case FUSE_OPEN:
+        if (reply.left)
+            ids[id_count++] = input_number(&reply, sizeof(*ids));
+        break;
+    default:
+        break;
+    }
+}
+
+static void send_request(struct input step)
+{
+    size_t room = input_number(&step, 2), cut = input_number(&step, 1);
+    AUTO_FREE uint8_t *bytes = input_copy(step);
+    struct {
+        struct fuse_in_header header;
+        struct fuse_fallocate_in in;
+    } *fallocate = (void *)bytes;
+
+    for (uint8_t *word = bytes; word + sizeof(*ids) <= bytes + step.left; word += sizeof(*ids))
+        if (memcmp(word, ID_TAG, strlen(ID_TAG)) == 0)
+            memcpy(word, &ids[word[strlen(ID_TAG)]], sizeof(*ids));
+    /* No limit on the size of files keeps this from filling the disk. */
+    if (step.left >= sizeof(*fallocate) && fallocate->header.opcode == FUSE_FALLOCATE)
+        fallocate->in.length %= MIB;
+    guest_offer(&fs->device, 1, (struct input){bytes, step.left}, room, cut);
+    guest_settle(&fs->device, fs->watcher.waiting != NULL);
+}
+
+/* What a server that has fallen to the guest might ask. A malformed question ends the sandbox. */
+static void ask_supervisor(struct input step)
+{
+    AUTO_CLOSE_LIST struct fd_list received = {0};
+    struct fs_message message;
+    char text[16];
+
+    input_fill(&step, &message, sizeof(message) - 1);
+    message.text[sizeof(message.text) - 1] = '\0';
+    message.share %= shares_count(shares);
+    require(fd_send(channel[1], &message, fs_message_size(&message), NULL, 0, 0) == 0);
+    require(fd_receive(channel[1], &message, sizeof(message), &received, 0) > 0);
+    if (received.count && read(*received.fds, text, sizeof(text)) == strlen(FUZZ_SECRET))
+        assert(!fuzz_shows_secret(text, strlen(FUZZ_SECRET)));
+}
+
+/* Leaves the server as a new one, which also shows that it can let go of all that it held. */
+static void forget_all(void)
+{
+    const struct fuse_in_header destroy = {.opcode = FUSE_DESTROY};
+
+    guest_stop(&fs->device);
+    guest_start(&fs->device);
+    guest_offer(&fs->device, 1, (struct input){(const uint8_t *)&destroy, sizeof(destroy)}, 16, 0);
+    guest_settle(&fs->device, 0);
+    fs_cache_clear(fs);
+    assert(fs->nodes.count == fixed_nodes - 1 && !fs->handles.count);
+    fs->nodes.end = fixed_nodes;
+    fs->nodes.first_free = fs->handles.first_free = fs->handles.end = 0;
+}
+
+/* The step is a list of places in the saved state, each with the bits to flip there. */
+static bool save_and_load(struct input step)
+{
+    struct buffer state = {0};
+
+    fs_save(&fs->device, &state);
+    bool damaged = step.left;
+    while (step.left) {
+        char *byte = buffer_bytes(&state) + input_number(&step, 2) % state.length;
+        *byte = (char)(*byte ^ input_number(&step, 1));
+    }
+    forget_all();
+    bool loaded = fs_load(&fs->device, &state, &fuzz_error) == 0;
+    assert(loaded || damaged);
+    buffer_free(&state);
+    return loaded;
+}
+
+void fuzz_one(struct input *script)
+{
+    struct input step;
+    bool alive = true;
+
+    id_count = 0;
+    memset(ids, 0, sizeof(ids));
+    fill_workspace();
+    guest_start(&fs->device);
+    for (char letter; alive && (letter = input_step(script, &step));) {
+        if (letter == 'r')
+            send_request(step);
+        else if (letter == 'q')
+            ask_supervisor(step);
+        else if (letter == 's')
+            alive = save_and_load(step);
+        else if (letter == 'g')
+            add_repository();
+        else if (letter == 'h') /* the host is at work too */
+            rename(step.left ? AT("ws/dir") : AT("ws/file"), AT("ws/moved"));
+    }
+    forget_all();
+    guest_stop(&fs->device);
+    for (size_t i = 0; i < ARRAY_SIZE(untouchable); i++)
+        assert(fuzz_stamp(untouchable[i]) == stamps[i]);
+}
