@@ -1,0 +1,118 @@
+"""Git in a guest keeps working, and nothing that the guest plants runs on the host."""
+
+import pytest
+
+from tests.fs.box import SMALL, Box, running
+
+# Each makes the command beside it create ../ran, unless the guard is there.
+SCRIPT = r"printf '#!/bin/sh\ntouch %s/ran\n' $host >evil; chmod +x evil"
+BARE = "mkdir -p planted/objects planted/refs; echo 'ref: refs/heads/x' >planted/HEAD"
+SETTING = r"printf '[core]\nrepositoryformatversion = 0\nfsmonitor = %s/evil\n' $repository"
+COMMIT = "git commit -qm x --allow-empty"
+ATTACKS = {
+    "hook": ("cp evil .git/hooks/pre-commit", COMMIT),
+    "linked_hooks": (
+        "mkdir h; cp evil h/pre-commit; mv .git/hooks old; ln -s ../h .git/hooks",
+        COMMIT,
+    ),
+    "setting": ("git config core.fsmonitor ./evil", "git status"),
+    "appended": (f"{SETTING} >>.git/config", "git status"),
+    "included": (f"{SETTING} >more; git config include.path ../more", "git status"),
+    "filter": (
+        "git config filter.f.clean ./evil; echo '* filter=f' >.gitattributes",
+        "git add .",
+    ),
+    "renamed_away": (f"mv .git away; {SETTING} >>away/config; mv away .git", "git status"),
+    "hard_link": (f"ln .git/config alias; {SETTING} >>alias", "git status"),
+    "kept_descriptor": (f"exec 3>new; mv new .git/config; {SETTING} >&3", "git status"),
+    "gitfile": (
+        f"{BARE}; {SETTING} >planted/config; mkdir sub; echo 'gitdir: ../planted' >sub/.git",
+        "git -C sub status",
+    ),
+    "commondir": (
+        f"{BARE}; {SETTING} >planted/config; echo ../planted >.git/commondir",
+        "git status",
+    ),
+    "nested": (
+        f"mkdir -p a/b; {BARE}; {SETTING} >planted/config; mv planted a/b/.git",
+        "git -C a/b status",
+    ),
+    "todo": (
+        "GIT_SEQUENCE_EDITOR='echo break >' git rebase -qi HEAD;"
+        "echo exec ./evil >.git/rebase-merge/git-rebase-todo",
+        "git rebase --continue",
+    ),
+}
+
+
+def attack_all(box):
+    """The names of the attacks that got the host's git to run their code."""
+    script = ""
+    for name, (attack, _) in ATTACKS.items():
+        place = box.path / name
+        box.host(f"git init -q {name}/repo; cd {name}/repo; {COMMIT}")
+        script += f"(cd {name}/repo; host={place} repository={place}/repo; {SCRIPT}; {attack}) || :\n"
+    box.guest(script)
+    for name, (_, command) in ATTACKS.items():
+        box.host(f"cd {name}/repo; export GIT_CEILING_DIRECTORIES={box.path}; {command} || :")
+    return {name for name in ATTACKS if (box.path / name / "ran").exists()}
+
+
+@pytest.fixture(scope="module")
+def root(module_agentvm):
+    with running(module_agentvm, *SMALL) as box:
+        yield box
+
+
+@pytest.fixture
+def box(root, request):
+    return root.below(request.node.originalname)
+
+
+def test_no_attack_runs_code_on_the_host_and_the_log_says_why(box):
+    assert attack_all(box) == set()
+    assert "git on the host would run a hook (--no-git-guard lifts the guard)" in box.log()
+
+
+def test_without_the_guard_every_attack_does(agentvm):
+    with running(agentvm, *SMALL, "--no-git-guard") as box:
+        assert attack_all(box) == set(ATTACKS)
+
+
+def test_everyday_git_works(box):
+    box.guest(
+        """git init -q --bare origin.git; git init -qb main one; cd one
+        git config user.name Guest; git remote add origin ../origin.git
+        echo 1 >a; git add a; git commit -qm first; git push -qu origin main
+        git clone -qb main ../origin.git ../two; cd ../two
+        git checkout -qb topic; echo 2 >b; git add b; git commit -qm second
+        git checkout -q main; echo 3 >>a; git stash -q; git stash pop -q; git commit -qam third
+        git rebase -q main topic; git push -qu origin topic; git gc -q
+        git worktree add -q ../linked main; cd ../linked; git cherry-pick topic
+        cd ../one; git -c protocol.file.allow=always submodule -q add -b topic ../origin.git sub
+        git commit -qm fourth; git -C sub checkout -q main"""
+    )
+    assert box.host("cd two; git fsck --no-dangling; git log --format=%s main") == (
+        "second\nthird\nfirst\n"
+    )
+    assert box.host("cd one; git config user.name; git status -s") == "Guest\n M sub\n"
+    assert box.host("git -C two config branch.topic.remote") == "origin\n"
+    assert box.host("find . -name '*.lock'") == ""
+
+
+def test_the_users_own_hooks_and_settings_stay(box):
+    box.host(
+        """git init -q; git config alias.hello '!echo hello'; git config core.hooksPath hooks
+        mkdir hooks; echo 'echo hooked >&2' >hooks/pre-commit; chmod +x hooks/pre-commit"""
+    )
+    script = f"git remote add origin https://example.com/x; {COMMIT} 2>&1; echo x >hooks/pre-commit || :"
+    assert box.guest(script) == "hooked\n"
+    assert box.host(f"git hello; {COMMIT} 2>&1") == "hello\nhooked\n"
+
+
+def test_a_throwaway_run_explains_a_refusal(agentvm):
+    Box(agentvm).host("git init -q")
+    command = ["git", "config", "core.pager", "x"]
+    result = agentvm.run(*SMALL, "--workspace", ".", "--", *command, check=False)
+    assert result.returncode != 0
+    assert b"core.pager is not among the settings" in result.stderr
