@@ -10,6 +10,7 @@ from typing import Any
 from tests.harness.product import Agentvm
 
 IDENTITY = '[user]\nname = "Ada \\"A\\" Ünal"\nemail = ada@example.test\n'
+INSTALL_S = 1800  # only a failing test waits this long for real packages, in a busy lab
 
 
 def settle_in(agentvm: Agentvm, memory: str = "256M") -> Path:
