@@ -37,7 +37,9 @@ def main_on_kvm() -> None:
             for name in CONTENDERS:
                 start(name, project, None)
             for state, first in STATES.items():
-                starts = {name: functools.partial(start, name, project, first) for name in CONTENDERS}
+                starts = {
+                    name: functools.partial(start, name, project, first) for name in CONTENDERS
+                }
                 times = interleave(starts, ROUNDS)
                 rows.append(Comparison(state, unit(), *times.values(), at_most=TARGET))
         finally:

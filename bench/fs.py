@@ -100,8 +100,13 @@ def main() -> None:
         workspace = Path(directory) / "0"
         make_files(workspace / "flat", FLAT_FILES, FLAT_FILES)
         make_files(workspace / "tree", WALKED_FILES)
-        on_host(workspace, f"git init -q; mkdir empty; head -c {LARGE_MIB}M /dev/zero >large; sync -f .")
-        contenders = {"ours": lambda: drive("device", workspace), "peer": lambda: drive_peer(workspace)}
+        on_host(
+            workspace, f"git init -q; mkdir empty; head -c {LARGE_MIB}M /dev/zero >large; sync -f ."
+        )
+        contenders = {
+            "ours": lambda: drive("device", workspace),
+            "peer": lambda: drive_peer(workspace),
+        }
         runs = interleave(contenders, ROUNDS)
     print_comparisons(
         f"File server, one request at a time, wall clock: the median of {ROUNDS} runs",
@@ -128,7 +133,14 @@ class Job:
 
 
 def sandbox(program: Path, workspace: Path) -> list[str]:
-    return [str(program), "--accel=kvm", "--cpus=1", "--memory=512M", f"--workspace={workspace}", "--"]
+    return [
+        str(program),
+        "--accel=kvm",
+        "--cpus=1",
+        "--memory=512M",
+        f"--workspace={workspace}",
+        "--",
+    ]
 
 
 def work(program: Path, workspace: Path, place: str, name: str) -> dict[str, Job]:
@@ -136,7 +148,9 @@ def work(program: Path, workspace: Path, place: str, name: str) -> dict[str, Job
     jobs = {}
     for line in subprocess.check_output(command, text=True).replace(",", "\v").split("\n")[:-1]:
         job, microseconds, before, after = line.split(";")
-        jobs[job] = Job(int(microseconds) / 1000, (parse_requests(after) - parse_requests(before)).total())
+        jobs[job] = Job(
+            int(microseconds) / 1000, (parse_requests(after) - parse_requests(before)).total()
+        )
     return jobs
 
 
@@ -181,7 +195,9 @@ def main_on_kvm() -> None:
         "The workspace, in a guest with 1 vCPU",
         "virtiofsd",
         (
-            Comparison(title, unit(), [ours[job].milliseconds], [peer[job].milliseconds], at_most=target)
+            Comparison(
+                title, unit(), [ours[job].milliseconds], [peer[job].milliseconds], at_most=target
+            )
             for job, (title, target) in GUEST_JOBS.items()
         ),
     )
@@ -189,8 +205,15 @@ def main_on_kvm() -> None:
         "The same runs",
         ["", "Our requests", "virtiofsd's", f"The guest's own disk, {unit()}"],
         (
-            [title, f"{ours[job].requests:,}", f"{peer[job].requests:,}", figure(disk[job].milliseconds)]
+            [
+                title,
+                f"{ours[job].requests:,}",
+                f"{peer[job].requests:,}",
+                figure(disk[job].milliseconds),
+            ]
             for job, (title, _) in GUEST_JOBS.items()
         ),
     )
-    print(f"\nA host's change reaches a watcher in the guest in at most {figure(max(delays))} {unit()}")
+    print(
+        f"\nA host's change reaches a watcher in the guest in at most {figure(max(delays))} {unit()}"
+    )

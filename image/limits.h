@@ -3,9 +3,7 @@
 
 #include "base/util.h"
 
-#define IMAGE_BYTES_MAX                                                                            \
-    (64 * GIB)                     /* of all layers, expanded: bounds the disk that one can fill   \
-                                    */
+#define IMAGE_BYTES_MAX (64 * GIB) /* of all layers, expanded: the disk that one can fill */
 #define IMAGE_ENTRIES_MAX 4000000  /* in all layers: each costs about 130 bytes of memory */
 #define IMAGE_TEXT_MAX (256 * MIB) /* of names, link targets and attributes, held in memory */
 #define IMAGE_DEPTH_MAX 1024       /* of nested directories: bounds recursion */

@@ -38,7 +38,10 @@ def anthropic_events(request: Json) -> Iterator[Json]:
         delta = {"type": "input_json_delta", "partial_json": arguments}
     else:
         block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": ANSWER}
-    yield {"type": "message_start", "message": message | {"model": request["model"], "usage": usage}}
+    yield {
+        "type": "message_start",
+        "message": message | {"model": request["model"], "usage": usage},
+    }
     yield {"type": "content_block_start", "index": 0, "content_block": block}
     yield {"type": "content_block_delta", "index": 0, "delta": delta}
     yield {"type": "content_block_stop", "index": 0}
@@ -69,8 +72,16 @@ def token_grants() -> dict[str, Json]:
     account = {"chatgpt_account_id": "account", "chatgpt_plan_type": "plus"}
     signed = web_token({"exp": 1 << 32, "https://api.openai.com/auth": account})
     return {
-        "/v1/oauth/token": {"access_token": SETUP_TOKEN, "expires_in": 1 << 24, "scope": "user:inference"},
-        "/oauth/token": {"id_token": signed, "access_token": signed, "refresh_token": REFRESH_TOKEN},
+        "/v1/oauth/token": {
+            "access_token": SETUP_TOKEN,
+            "expires_in": 1 << 24,
+            "scope": "user:inference",
+        },
+        "/oauth/token": {
+            "id_token": signed,
+            "access_token": signed,
+            "refresh_token": REFRESH_TOKEN,
+        },
     }
 
 
@@ -92,7 +103,9 @@ def handler(seen: list[Request]) -> type[http.server.BaseHTTPRequestHandler]:
             self.answer(426 if self.headers["Upgrade"] else 404, "application/json", "{}")
 
         def do_POST(self) -> None:
-            body = self.rfile.read(int(self.headers["Content-Length"] or 0)).decode(errors="replace")
+            body = self.rfile.read(int(self.headers["Content-Length"] or 0)).decode(
+                errors="replace"
+            )
             path = self.path.partition("?")[0]
             key = self.headers["x-api-key"] or self.headers["Authorization"] or ""
             models = {"/v1/messages": anthropic_events, "/v1/responses": openai_events}

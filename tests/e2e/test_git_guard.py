@@ -51,7 +51,9 @@ def attack_all(box):
     for name, (attack, _) in ATTACKS.items():
         place = box.path / name
         box.host(f"git init -q {name}/repo; cd {name}/repo; {COMMIT}")
-        script += f"(cd {name}/repo; host={place} repository={place}/repo; {SCRIPT}; {attack}) || :\n"
+        script += (
+            f"(cd {name}/repo; host={place} repository={place}/repo; {SCRIPT}; {attack}) || :\n"
+        )
     box.guest(script)
     for name, (_, command) in ATTACKS.items():
         box.host(f"cd {name}/repo; export GIT_CEILING_DIRECTORIES={box.path}; {command} || :")
@@ -105,7 +107,9 @@ def test_the_users_own_hooks_and_settings_stay(box):
         """git init -q; git config alias.hello '!echo hello'; git config core.hooksPath hooks
         mkdir hooks; echo 'echo hooked >&2' >hooks/pre-commit; chmod +x hooks/pre-commit"""
     )
-    script = f"git remote add origin https://example.com/x; {COMMIT} 2>&1; echo x >hooks/pre-commit || :"
+    script = (
+        f"git remote add origin https://example.com/x; {COMMIT} 2>&1; echo x >hooks/pre-commit || :"
+    )
     assert box.guest(script) == "hooked\n"
     assert box.host(f"git hello; {COMMIT} 2>&1") == "hello\nhooked\n"
 

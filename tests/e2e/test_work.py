@@ -91,7 +91,9 @@ def test_the_guest_cannot_make_the_hosts_git_run_its_code(ticket):
     pointer = (ticket.directory / "api/.git").read_bytes()
     script = "".join(f"({attempt}) 2>&- || :\n" for attempt in attempts)
     ticket.guest(f"cd api\n{script}")
-    assert not [path for path in common.rglob("*") if path.is_file() and b"evil" in path.read_bytes()]
+    assert not [
+        path for path in common.rglob("*") if path.is_file() and b"evil" in path.read_bytes()
+    ]
     assert b"evil" not in (ticket.directory / "api/.git").read_bytes()
     # A redirection empties a file before its new content can be refused.
     (common / "config").write_bytes(before[0])
@@ -129,7 +131,9 @@ def test_pr_again_updates_them_and_keeps_what_people_wrote(ticket):
     pulls = ticket.pulls()
     pulls[0]["body"] = f"Above\n{pulls[0]['body']}\nBelow"
     (ticket.home / "pulls").write_text(json.dumps(pulls))
-    ticket.guest("git -C api commit -q --amend -m Amended; git -C idle commit -qm Late --allow-empty")
+    ticket.guest(
+        "git -C api commit -q --amend -m Amended; git -C idle commit -qm Late --allow-empty"
+    )
     assert ticket.pr("--title=--web") == {"api": "updated", "web": "updated", "idle": "opened"}
     api, web, idle = ticket.pulls()
     assert api["body"].startswith("Above\n") and api["body"].endswith("\nBelow")

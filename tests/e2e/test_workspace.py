@@ -54,7 +54,9 @@ def box(root, request):
 
 
 def refuses(box, *scripts):
-    attempts = "\n".join(f"if ({script}) 2>/dev/null; then echo {i}; fi" for i, script in enumerate(scripts))
+    attempts = "\n".join(
+        f"if ({script}) 2>/dev/null; then echo {i}; fi" for i, script in enumerate(scripts)
+    )
     assert [scripts[int(i)] for i in box.guest(attempts).split()] == []
 
 
@@ -207,12 +209,16 @@ def test_hidden_files_are_out_of_reach(root):
 
 
 def test_a_link_leads_to_the_guests_own_files(root):
-    refuses(root, "cat outside/private", "cat /shelf/../private", "cat /run/agentvm/shares/../private")
+    refuses(
+        root, "cat outside/private", "cat /shelf/../private", "cat /run/agentvm/shares/../private"
+    )
 
 
 def test_root_cannot_remount_its_way_into_a_read_only_share(root):
     root.guest("mount -o remount,bind,rw /shelf")
-    refuses(root, "echo x >/shelf/book", "touch /shelf/new", "chmod 0 /shelf/book", "rm /shelf/book")
+    refuses(
+        root, "echo x >/shelf/book", "touch /shelf/new", "chmod 0 /shelf/book", "rm /shelf/book"
+    )
     assert root.host("cat outside/shelf/*") == "book\n"
 
 

@@ -86,7 +86,9 @@ def vmm() -> list[bytes]:
         script(b"a" + hello + vhost(11, bytes(8), 5) + states, *memory, registers(0, 0), b"s"),
         script(b"a" + states, *memory, registers(5, 2), b"s" + pack("<HB", 150, 1)),
         script(b"a" + states, *memory, ports(*ranges, (0x534, 0x82, 1), (0x52C, 0x82, 1)), b"s"),
-        script(b"a", ports((0x3F9, 0x80, 2), (0x3F8, 0x8C, 0x0A6968), (0x3FE, 0, 0), (0x530, 6, 0))),
+        script(
+            b"a", ports((0x3F9, 0x80, 2), (0x3F8, 0x8C, 0x0A6968), (0x3FE, 0, 0), (0x530, 6, 0))
+        ),
         script(b"a", b"k" + elf),
         script(b"a", b"k" + bzimage),
     ]
@@ -108,7 +110,9 @@ def vsock() -> list[bytes]:
     accept = [*buffers, packet(1), b"o\0"]
     dial = [*buffers, b"o\1", packet(2, ports=(7, 0xD1A1))]
     return [
-        script(*accept, packet(5, b"hi"), b"w\0" + b"x" * 99, packet(7), b"s\0\1", packet(4, b"", 3)),
+        script(
+            *accept, packet(5, b"hi"), b"w\0" + b"x" * 99, packet(7), b"s\0\1", packet(4, b"", 3)
+        ),
         script(*accept, *[packet(5, bytes(400))] * 7, packet(4, b"", 2), b"r\0", b"c\0"),
         script(*dial, b"w\1hello", b"c\1", packet(1), b"O\0", b"l\0", b"e\0\4", packet(3)),
     ]
@@ -140,7 +144,11 @@ def fuse() -> list[bytes]:
 
     top, one, two = known(0), known(1), known(2)
     listing, notices = call(44, top, pack("<16xI20x", 4096)), call(63, top)
-    data = [write(2, b"data"), call(15, one, two, pack("<QI20x", 0, 9)), call(20, one, two, bytes(8))]
+    data = [
+        write(2, b"data"),
+        call(15, one, two, pack("<QI20x", 0, 9)),
+        call(20, one, two, bytes(8)),
+    ]
     data += [call(43, one, two, pack("<QQQ", 0, 99, 0)), call(46, one, two, pack("<QQ", 0, 3))]
     data += [call(47, one, two, bytes(16), two, pack("<QQQ", 50, 4, 0)), setattr(1, 0x39)]
     attributes = [call(21, one, pack("<II", 1, 0), b"user.a\0v"), call(23, one, pack("<Q", 99))]
@@ -157,7 +165,9 @@ def fuse() -> list[bytes]:
     questions = [b"q" + pack("<III4x32x", kind, kind % 4, 2) + b"file" for kind in (5, 6, 7)]
     return [
         script(*share(b"0"), create(0, b"new"), *data, *attributes, call(18, one, two, bytes(16))),
-        script(*share(b"0"), *names, call(51, top, pack("<II8x", 2, 0o600)), call(30, top, bytes(16))),
+        script(
+            *share(b"0"), *names, call(51, top, pack("<II8x", 2, 0o600)), call(30, top, bytes(16))
+        ),
         script(b"g", *share(b"0"), *config),
         script(*share(b"0"), *escapes, *questions, b"q" + pack("<III4x32x", 6, 0, 0) + b"link"),
         script(*share(b"0"), listing, notices, b"h", notices, b"h1", call(3, top, bytes(16))),
@@ -200,7 +210,9 @@ REQUESTS = [
 def packets() -> list[bytes]:
     syn, fin, rst, ack = 2, 1, 4, 16
 
-    def segment(flags: int, data: bytes = b"", peer: int = 0, seq: int = 0, zeros: int = 0) -> bytes:
+    def segment(
+        flags: int, data: bytes = b"", peer: int = 0, seq: int = 0, zeros: int = 0
+    ) -> bytes:
         options = b"\2" + b"\2\4\5\xb4\1\3\3\7" if flags == syn else b"\0"
         return b"t" + pack("<BBiiHH", peer, flags, seq, 0, 900, zeros) + options + data
 
@@ -232,7 +244,12 @@ def packets() -> list[bytes]:
         [*connection(1), segment(ack, REQUESTS[0]), order(1), order(2)],
         [segment(syn, peer=3), segment(ack, b"\0\x1b" + dns_query(), 3), order(5, 0, dns_reply())],
         [query, order(4, 0, bytes(8)), query, order(5, 0, dns_reply())],
-        [frame(long[:16], SERVER, 0x2000), frame(long[16:], SERVER, 2), order(0), serve(0, 99, 3000)],
+        [
+            frame(long[:16], SERVER, 0x2000),
+            frame(long[16:], SERVER, 2),
+            order(0),
+            serve(0, 99, 3000),
+        ],
         [b"p" + pack("<I", to) + b"\x08\0\0\0\0\1\0\1ping" for to in (GATEWAY, SERVER)]
         + [order(0), serve(0, 99, 12)],
         [arp + pack(">I6xI", GUEST, GATEWAY), frame(udp(67, dhcp), 0xFFFFFFFF, source=0)],
@@ -260,9 +277,13 @@ def broker() -> list[bytes]:
 
     closes = report(2, pack("<QQI", 5, 5, 1))
     return [
-        script(asks(b"good.test"), b"a\0\1", opens(0, 443), b"d", report(1, b"", b"good.test"), b"j"),
+        script(
+            asks(b"good.test"), b"a\0\1", opens(0, 443), b"d", report(1, b"", b"good.test"), b"j"
+        ),
         script(asks(b"a.wild.test"), b"a\2", opens(0, 443), b"a\0\1\4", b"D", b"d", closes),
-        script(asks(b"a.wild.test"), b"a\0", opens(0, 443), b"d", report(1, b"\1", b"bad.wild.test")),
+        script(
+            asks(b"a.wild.test"), b"a\0", opens(0, 443), b"d", report(1, b"\1", b"bad.wild.test")
+        ),
         script(asks(b"other.test"), opens(0, 80), opens(GATEWAY, 8080, 2), b"d", closes),
         script(opens(0xCB007105, 80), b"d", report(1, b"\2"), report(4, b"\1"), closes),
     ]
@@ -288,12 +309,18 @@ def supervisor() -> list[bytes]:
     forwards += [request("extend", options={"publish": ["0:53/udp"], "rules": ["allow b.test"]})]
     forwards += [request("forward-remove", forward="8000")]
     watch = [request("events", b"c\1"), request("net-watch"), opens(SERVER, 80)]
-    watch += [b"c\0" + line(allow="198.51.100.7:80/tcp", answer="always"), b"d", opens(SERVER, 81, 2)]
+    watch += [
+        b"c\0" + line(allow="198.51.100.7:80/tcp", answer="always"),
+        b"d",
+        opens(SERVER, 81, 2),
+    ]
     agent = [b"v\3" + relayed(b"\0\0\0\1\x0b\0\0\0\1\x13"), b"V\0", b"A\0\0\0\0\1\x0c"]
     return [
         script(frame(12, handle=128), run, *streams, frame(16, 3)),
         script(request("attach", b"C\0", terminal=terminal), b"X\0", frame(8, 2, b"x"), frame(18)),
-        script(request("exec", detach=True), frame(15), run, frame(17, 127, b"\x1b"), request("wait")),
+        script(
+            request("exec", detach=True), frame(15), run, frame(17, 127, b"\x1b"), request("wait")
+        ),
         script(frame(14, 0, b"log", 128), b"I\0" + bytes(12), frame(17, 0, b"no", 128)),
         script(b"v\2" + pack("<IHH", 0, 8080, 0) + relayed(b"hi") + b"\xff" * 4, b"dreply"),
         *(script(*steps) for steps in (rules, forwards, watch, agent)),
@@ -337,7 +364,9 @@ def image() -> list[bytes]:
         return {"digest": "sha256:" + digit * 64, "size": 1, **more}
 
     def config(layers: int) -> bytes:
-        return b"2" + line(rootfs={"diff_ids": ["a"] * layers}, config={"Env": ["A=b"], "User": "u"})
+        return b"2" + line(
+            rootfs={"diff_ids": ["a"] * layers}, config={"Env": ["A=b"], "User": "u"}
+        )
 
     lower = tar(
         {"name": "d/f", "data": b"text", "pax_headers": {"SCHILY.xattr.user.a": "b"}},
@@ -371,7 +400,13 @@ def copy() -> list[bytes]:
 
 
 def rules() -> list[bytes]:
-    texts = [b"a*.a.test:80-90/udp", b"dhttps://B.test./x", b"ain:10.0.0.0/8:22", b"d*", b"a1.2.3.4"]
+    texts = [
+        b"a*.a.test:80-90/udp",
+        b"dhttps://B.test./x",
+        b"ain:10.0.0.0/8:22",
+        b"d*",
+        b"a1.2.3.4",
+    ]
     options = [b"memory=1.5GiB", b"timeout=2m", b"publish=0.0.0.0:80:1.2.3.4:8/udp", b"env=A=b"]
     options += [b"mount=.:/a:ro", b"secret=A@a.test,b.test:8", b"allow=a.test", b"hide=**/a"]
     return [
