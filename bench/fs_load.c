@@ -87,8 +87,8 @@ static unsigned walk_from(uint64_t directory)
         opens = client_call(client, FUSE_OPENDIR, directory, &open, sizeof(open), NULL, NULL) > 0;
     if (opens)
         read.fh = ((const struct fuse_open_out *)client->data)->fh;
-    for (size_t size; (size = (size_t)checked(client_call(client, FUSE_READDIRPLUS, directory, &read,
-                                                          sizeof(read), NULL, NULL)));) {
+    for (size_t size; (size = (size_t)checked(client_call(client, FUSE_READDIRPLUS, directory,
+                                                          &read, sizeof(read), NULL, NULL)));) {
         const char *at = memcpy(entries, client->data, size), *end = at + size;
 
         while (at < end) {

@@ -7,7 +7,7 @@ $(call unit_test,vsock,$(TEST_DRIVER) virtio/memory.c)
 
 # `make test` builds what the tests need and runs them; ARGS goes to pytest.
 .PHONY: test test-slow test-inputs
-test-inputs: all bzimage test-programs sanitized
+test-inputs: all bzimage test-programs sanitized fuzzers
 test: test-inputs
 	tests/run $(ARGS)
 test-slow: test-inputs

@@ -8,7 +8,7 @@ import pytest
 
 from tests.harness import host
 from tests.harness.firewall import Device
-from tests.harness.kept import names
+from tests.harness.kept import destroy_all
 from tests.harness.product import Agentvm
 from tests.harness.world import new_world
 
@@ -73,8 +73,7 @@ def agentvm(request):
 def kept(agentvm):
     """The same, and the test's sandboxes are destroyed after it."""
     yield agentvm
-    for name in names(agentvm):
-        agentvm.run("destroy", "--force", name)
+    destroy_all(agentvm)
 
 
 @pytest.fixture(scope="module")

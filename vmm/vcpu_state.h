@@ -40,7 +40,8 @@ int vcpu_state_save(int vcpu, const struct vcpu_msr_list *list, struct vcpu_stat
 /*
  * Call it on one vCPU, before any is restored. KVM takes a TSC within a second of the last one set
  * to mean "the same", and before Linux 6.7 a new vCPU's 0 counts as set. A guest that was saved in
- * its first second, as at the ready point, would see its TSC go back. This sets one that is far off.
+ * its first second, as at the ready point, would see its TSC go back. This sets one that is far
+ * off.
  */
 int vcpu_state_unpin_tsc(int vcpu, struct error *err);
 int vcpu_state_restore(int vcpu, const struct vcpu_state *state, struct error *err);

@@ -10,7 +10,7 @@
 #include <stdint.h>
 
 #define FUSE_HOST_NOTICES (UINT64_C(1) << 62) /* among FUSE_INIT's flags */
-#define FUSE_END_NOTICES 62 /* two opcodes */
+#define FUSE_END_NOTICES 62                   /* two opcodes */
 #define FUSE_AWAIT_NOTICES 63
 
 /* The name follows, with a NUL, padded to a multiple of 8 bytes. */

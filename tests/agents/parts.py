@@ -1,11 +1,9 @@
 """What the tests of `agent` and `work` set up: a user, repositories, runners, and a `gh`."""
 
-import json
 import shutil
 import subprocess
 import tarfile
 from pathlib import Path
-from typing import Any
 
 from tests.harness.product import Agentvm
 
@@ -26,18 +24,6 @@ def settle_in(agentvm: Agentvm, memory: str = "256M") -> Path:
 
 def describe_runner(agentvm: Agentvm, name: str, text: str) -> None:
     (agentvm.home / f"config/runners/{name}.conf").write_text(text)
-
-
-def destroy_all(agentvm: Agentvm) -> None:
-    for sandbox in json.loads(agentvm.run("list", "--json").stdout):
-        agentvm.run("destroy", "--force", sandbox["name"])
-
-
-def refusal(agentvm: Agentvm, *args: str | Path, **options: Any) -> str:
-    """The one line with which a command fails."""
-    result = agentvm.run(*args, check=False, **options)
-    assert (result.returncode, result.stdout, result.stderr.count(b"\n")) == (125, b"", 1), result
-    return result.stderr.decode()
 
 
 def busybox_root(tar: Path) -> Path:

@@ -5,7 +5,8 @@ import stat
 
 import pytest
 
-from tests.agents.parts import busybox_root, describe_runner, destroy_all, refusal, settle_in
+from tests.agents.parts import busybox_root, describe_runner, settle_in
+from tests.harness.kept import destroy_all, refusal
 
 TOOL = """
 install = echo installing; ls /workspace /agent 2>/dev/null >/saw || :; env >>/saw

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.fs.box import SMALL, Box, running
+from tests.fs.box import Box, running
+from tests.harness.kept import SMALL
 
 # Each makes the command beside it create ../ran, unless the guard is there.
 SCRIPT = r"printf '#!/bin/sh\ntouch %s/ran\n' $host >evil; chmod +x evil"

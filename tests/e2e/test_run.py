@@ -10,8 +10,7 @@ import pytest
 
 from tests.harness import checks
 from tests.harness.host import BUILD
-
-SMALL = ["--cpus=1", "--memory=256M"]
+from tests.harness.kept import SMALL
 
 
 def test_the_main_job(agentvm):

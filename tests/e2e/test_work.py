@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.agents.parts import clone, destroy_all, git, refusal, settle_in
+from tests.agents.parts import clone, git, settle_in
+from tests.harness.kept import destroy_all, refusal
 from tests.harness.host import CHECKOUT
 
 TICKET = "ABC-7: fix `touch planted`; $(it)"

@@ -6,8 +6,9 @@ import socket
 
 import pytest
 
-from tests.fs.box import OWN_DISK, SMALL, Box, on_host, parse_requests, running
+from tests.fs.box import OWN_DISK, Box, on_host, parse_requests, running
 from tests.harness.checks import pid_of
+from tests.harness.kept import SMALL
 from tests.harness.tracee import Tracee
 from tests.harness.wait import wait_for
 

@@ -11,7 +11,6 @@ from tests.harness.host import BUILD
 from tests.harness.product import Agentvm
 from tests.harness.wait import PATIENCE_S
 
-SMALL = ["--cpus", "1", "--memory", "256M"]
 OWN_DISK = "/var/lib/docker"  # plain ext4, where the root is an overlay
 DIFFERENTIAL = BUILD / "tests/fs-differential"
 IDENTITY = """export GIT_AUTHOR_NAME=A GIT_AUTHOR_EMAIL=a@example.com \

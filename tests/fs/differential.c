@@ -47,7 +47,8 @@ struct side {
 static char data[2 * DATA_MAX], scratch[DATA_MAX];
 static struct side *side;
 
-#define PICK(choice, ...) ((const int[]){__VA_ARGS__})[(choice) % ARRAY_SIZE(((int[]){__VA_ARGS__}))]
+#define PICK(choice, ...)                                                                          \
+    ((const int[]){__VA_ARGS__})[(choice) % ARRAY_SIZE(((int[]){__VA_ARGS__}))]
 #define FILE_OF(step) (side->files[(step)->slot])
 
 static PRINTF_LIKE(1) void note(const char *format, ...)
@@ -88,7 +89,8 @@ static void note_data(ssize_t size)
         note(" %lx", digest(scratch, (size_t)size));
 }
 
-/* A time that the clock gave differs between the sides. That it is not one that was set does not. */
+/* A time that the clock gave differs between the sides. That it is not one that was set does not.
+ */
 static void note_stat(int directory, const char *path, int flags)
 {
     struct stat file;
@@ -352,12 +354,12 @@ static const struct call {
     void (*make)(const struct step *step);
     unsigned weight;
 } calls[] = {
-    CALL(create, 8),    CALL(open, 5),      CALL(open_directory, 1), CALL(create_at, 1),
-    CALL(tmpfile, 1),   CALL(reopen, 2),    CALL(close, 1),          CALL(read, 6),
-    CALL(write, 7),     CALL(seek, 1),      CALL(truncate, 3),       CALL(fallocate, 2),
-    CALL(copy, 2),      CALL(map, 2),       CALL(lock, 2),           CALL(mkdir, 8),
-    CALL(remove, 12),   CALL(rename, 10),   CALL(link, 5),           CALL(symlink, 2),
-    CALL(special, 1),   CALL(chmod, 3),     CALL(set_times, 4),      CALL(stat, 10),
+    CALL(create, 8),    CALL(open, 5),    CALL(open_directory, 1), CALL(create_at, 1),
+    CALL(tmpfile, 1),   CALL(reopen, 2),  CALL(close, 1),          CALL(read, 6),
+    CALL(write, 7),     CALL(seek, 1),    CALL(truncate, 3),       CALL(fallocate, 2),
+    CALL(copy, 2),      CALL(map, 2),     CALL(lock, 2),           CALL(mkdir, 8),
+    CALL(remove, 12),   CALL(rename, 10), CALL(link, 5),           CALL(symlink, 2),
+    CALL(special, 1),   CALL(chmod, 3),   CALL(set_times, 4),      CALL(stat, 10),
     CALL(attribute, 4), CALL(list, 4),
 };
 

@@ -1,6 +1,6 @@
 /*
- * The frame of every libFuzzer target. An input is a script: steps between separators, each of which
- * begins with a letter that says what it does. tests/fuzz/seeds.py writes the first scripts.
+ * The frame of every libFuzzer target. An input is a script: steps between separators, each of
+ * which begins with a letter that says what it does. tests/fuzz/seeds.py writes the first scripts.
  *
  * A target runs under Landlock, and can write only below the directory in which it was started.
  */
@@ -23,7 +23,8 @@ struct input {
     size_t left;
 };
 
-/* Each target defines these. The first is optional, and is given an empty directory FUZZ_SCRATCH. */
+/* Each target defines these. The first is optional, and is given an empty directory FUZZ_SCRATCH.
+ */
 #define FUZZ_SCRATCH "scratch"
 void fuzz_setup(void);
 void fuzz_one(struct input *script);
@@ -59,5 +60,5 @@ bool fuzz_shows_secret(const void *bytes, size_t size);
 #define require(condition)                                                                         \
     do {                                                                                           \
         bool holds = (condition);                                                                  \
-        assert(holds && #condition);                                                               \
+        assert(holds &&#condition);                                                                \
     } while (0)

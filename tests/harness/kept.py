@@ -3,7 +3,8 @@
 import json
 from typing import Any
 
-from tests.harness.product import Agentvm
+from tests.harness.checks import assert_one_clear_line
+from tests.harness.product import Agentvm, Argument
 
 SMALL = ["--cpus", "1", "--memory", "256M"]
 
@@ -20,8 +21,13 @@ def shell(agentvm: Agentvm, name: str, script: str, **options: Any) -> bytes:
     return agentvm.run("exec", name, "--", "sh", "-c", script, **options).stdout
 
 
-def refusal(agentvm: Agentvm, *arguments: str, **options: Any) -> str:
+def destroy_all(agentvm: Agentvm) -> None:
+    for name in names(agentvm):
+        agentvm.run("destroy", "--force", name)
+
+
+def refusal(agentvm: Agentvm, *arguments: Argument, **options: Any) -> str:
+    """The one line with which a command fails."""
     result = agentvm.run(*arguments, check=False, **options)
-    assert (result.returncode, result.stdout) == (125, b"")
-    assert result.stderr.count(b"\n") == 1
+    assert_one_clear_line(result)
     return result.stderr.decode()

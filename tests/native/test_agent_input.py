@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.agents.parts import clone, describe_runner, git, refusal, settle_in
+from tests.agents.parts import clone, describe_runner, git, settle_in
+from tests.harness.kept import refusal
 
 
 @pytest.fixture

@@ -6,6 +6,8 @@ import os
 
 import pytest
 
+from tests.harness import kept
+
 SERIAL = itertools.count()
 
 
@@ -17,10 +19,7 @@ def stored(agentvm, *flags, **options):
 
 
 def refusal(agentvm, *flags):
-    result = agentvm.run("create", "refused", *flags, check=False)
-    assert result.returncode == 125
-    assert result.stderr.count(b"\n") == 1
-    return result.stderr.decode()
+    return kept.refusal(agentvm, "create", "refused", *flags)
 
 
 def approve(agentvm, text):

@@ -4,16 +4,11 @@ import json
 
 import pytest
 
+from tests.harness.kept import refusal
+
 
 def listing(agentvm):
     return {entry["name"]: entry for entry in json.loads(agentvm.run("list", "--json").stdout)}
-
-
-def refusal(agentvm, *arguments):
-    result = agentvm.run(*arguments, check=False)
-    assert (result.returncode, result.stdout) == (125, b"")
-    assert result.stderr.count(b"\n") == 1
-    return result.stderr.decode()
 
 
 @pytest.mark.parametrize("name", ["", "..", "../x", "a/b", "-x", ".hidden", "a b", "é", "n" * 64])

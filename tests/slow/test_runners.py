@@ -8,7 +8,8 @@ import urllib.parse
 import pytest
 
 from tests.agents import mirrors, models
-from tests.agents.parts import INSTALL_S, describe_runner, destroy_all, git, settle_in
+from tests.agents.parts import INSTALL_S, describe_runner, git, settle_in
+from tests.harness.kept import destroy_all
 from tests.harness.world import SHARED
 
 KEYS = {name: f"sk-{secrets.token_hex(16)}" for name in ["ANTHROPIC_API_KEY", "OPENAI_API_KEY"]}

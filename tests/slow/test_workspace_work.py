@@ -6,8 +6,9 @@ import sqlite3
 
 import pytest
 
-from tests.fs.box import SMALL, running
+from tests.fs.box import running
 from tests.harness.checks import pid_of
+from tests.harness.kept import SMALL
 
 LONG_S = 1500
 HOSTED = r"""

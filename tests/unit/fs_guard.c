@@ -1,4 +1,5 @@
-/* The git guard, through the file server, against each known way to make the host's git run code. */
+/* The git guard, through the file server, against each known way to make the host's git run code.
+ */
 #include "tests/fs/fixture.h"
 
 #define EVIL "[core]\n\tfsmonitor = ./evil\n"
@@ -21,7 +22,8 @@ TEST(no_hook_can_be_made_or_changed)
 {
     struct fuse_setattr_in truncate = {.valid = FATTR_SIZE, .size = 1};
 
-    HOST(REPOSITORY "echo exit >.git/hooks/pre-push; echo x >evil; mkdir dir; echo x >dir/pre-commit");
+    HOST(REPOSITORY
+         "echo exit >.git/hooks/pre-push; echo x >evil; mkdir dir; echo x >dir/pre-commit");
     serve("{}");
     REFUSED(guest_write(".git/hooks/pre-commit", "x"));
     REFUSED(guest_write(".git/hooks/pre-push", "x"));
@@ -72,7 +74,8 @@ TEST(dangerous_settings_are_refused_however_they_are_spelled)
         REFUSED(replace(".git/config.worktree", texts[i]));
     }
     HOST("cmp before ws/.git/config");
-    ALLOWED(replace(".git/config", "[user]\nname = \"A ; \\\nB\" # c\n[remote \"o\"]\nurl = a@b:c\n"));
+    ALLOWED(
+        replace(".git/config", "[user]\nname = \"A ; \\\nB\" # c\n[remote \"o\"]\nurl = a@b:c\n"));
     HOST("test \"$(git -C ws config user.name)\" = 'A ; B'");
 }
 
@@ -206,8 +209,8 @@ TEST(an_operation_under_way_carries_out_no_command)
 }
 
 #define INDEX_WITH_HOOK                                                                            \
-    "mkdir -p Xgit/hooks; printf '#!/bin/sh\\ntouch ../ran' >Xgit/hooks/post-checkout\n"          \
-    "chmod +x Xgit/hooks/*; touch W; git add .; git update-index --index-version $version\n"      \
+    "mkdir -p Xgit/hooks; printf '#!/bin/sh\\ntouch ../ran' >Xgit/hooks/post-checkout\n"           \
+    "chmod +x Xgit/hooks/*; touch W; git add .; git update-index --index-version $version\n"       \
     "cp .git/index good$version; sed s/Xgit/.git/ .git/index >bad$version\n"
 
 TEST(an_index_cannot_check_out_a_hook)
@@ -258,7 +261,8 @@ TEST(a_submodules_worktree_cannot_be_led_elsewhere)
     ALLOWED(guest_unlink("sub/.git"));
     ALLOWED(guest_rmdir("sub"));
     REFUSED(guest_symlink("../home", "sub"));
-    ALLOWED(replace(".git/modules/new/config", "[core]\n\tworktree = ../../../x\n\tbare = false\n"));
+    ALLOWED(
+        replace(".git/modules/new/config", "[core]\n\tworktree = ../../../x\n\tbare = false\n"));
     HOST("printf '[core]\\n\\tbare = false\\n' | cmp - ws/.git/modules/new/config");
 }
 

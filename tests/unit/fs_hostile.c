@@ -23,7 +23,8 @@ TEST(a_name_is_one_component)
         struct fuse_rename_in rename = {workspace};
 
         assert_int_equal(client_lookup(client, workspace, names[i]), -EINVAL);
-        assert_int_equal(client_call(client, FUSE_UNLINK, workspace, NULL, 0, names[i], NULL), -EINVAL);
+        assert_int_equal(client_call(client, FUSE_UNLINK, workspace, NULL, 0, names[i], NULL),
+                         -EINVAL);
         assert_int_equal(CALL(FUSE_RENAME, workspace, rename, "d", names[i]), -EINVAL);
     }
     assert_int_equal(client_call(client, FUSE_LOOKUP, workspace, "d", 1, NULL, NULL), -EINVAL);
@@ -270,9 +271,9 @@ TEST(the_supervisor_changes_nothing_outside_for_the_server)
     HOST("mkdir out ro; touch out/f ro/f single; ln -s ../out ws/d; ln -s ../out/f ws/f\n" PICTURE(
         "out ro single") " >before");
 
-    json_auto_t *spec = json_pack("{ss+s[{ss+sssb}{ss+sssb}]}", "workspace", scratch, "/ws", "mount",
-                                  "host", scratch, "/ro", "guest", "/a", "read-only", true, "host",
-                                  scratch, "/single", "guest", "/b", "read-only", true);
+    json_auto_t *spec = json_pack("{ss+s[{ss+sssb}{ss+sssb}]}", "workspace", scratch, "/ws",
+                                  "mount", "host", scratch, "/ro", "guest", "/a", "read-only", true,
+                                  "host", scratch, "/single", "guest", "/b", "read-only", true);
     struct shares *shares = shares_open(spec, &err);
     assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), 0);
     assert_int_equal(shares_serve(shares, ends[0], &err), 0);
@@ -280,11 +281,11 @@ TEST(the_supervisor_changes_nothing_outside_for_the_server)
         continue;
 
     const struct fs_message questions[] = {
-        {FS_SET_MODE, .text = "../out/f"},    {FS_SET_MODE, .text = "d/f"},
-        {FS_SET_MODE, .text = "f"},           {FS_SET_TIMES, .text = "/"},
-        {FS_SET_MODE, 1, .text = "f"},        {FS_SET_TIMES, .share = 2},
-        {FS_REOPEN, .text = "f"},             {FS_REOPEN, 2, .value = O_RDWR},
-        {FS_REOPEN, 2, .value = O_TRUNC},     {FS_SHARE, .share = 0},
+        {FS_SET_MODE, .text = "../out/f"}, {FS_SET_MODE, .text = "d/f"},
+        {FS_SET_MODE, .text = "f"},        {FS_SET_TIMES, .text = "/"},
+        {FS_SET_MODE, 1, .text = "f"},     {FS_SET_TIMES, .share = 2},
+        {FS_REOPEN, .text = "f"},          {FS_REOPEN, 2, .value = O_RDWR},
+        {FS_REOPEN, 2, .value = O_TRUNC},  {FS_SHARE, .share = 0},
     };
     for (size_t i = 0; i < ARRAY_SIZE(questions); i++)
         assert_true(ask(shares, ends[1], questions[i]) > 0);

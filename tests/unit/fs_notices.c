@@ -12,11 +12,13 @@ static const struct fuse_notice *next_notice(void)
 {
     if (batch_at == batch_size) {
         struct fuse_in_header header = {sizeof(header), .opcode = FUSE_AWAIT_NOTICES};
-        struct iovec buffers[] = {{memcpy(client->request, &header, sizeof(header)), sizeof(header)},
-                                  {client->reply, sizeof(*client->reply)},
-                                  {client->data, BATCH_SIZE}};
+        struct iovec buffers[] = {
+            {memcpy(client->request, &header, sizeof(header)), sizeof(header)},
+            {client->reply, sizeof(*client->reply)},
+            {client->data, BATCH_SIZE}};
 
-        batch_size = driver_call(&client->driver, CLIENT_QUEUE, buffers, 1, 2) - sizeof(*client->reply);
+        batch_size =
+            driver_call(&client->driver, CLIENT_QUEUE, buffers, 1, 2) - sizeof(*client->reply);
         batch_at = 0;
         assert_int_not_equal(batch_size, 0);
         memcpy(batch, client->data, batch_size);

@@ -43,7 +43,8 @@ void offline_dialled(const struct remote *remote)
         assert(remote->port == 8080 && remote->protocol == RULE_TCP);
     } else {
         assert(address_prefix(remote->address, 30) == OFFLINE_PUBLIC && remote->name);
-        assert(!strcmp(remote->name, "good.test") || (is_wild(remote->name) && remote->port == 443));
+        assert(!strcmp(remote->name, "good.test") ||
+               (is_wild(remote->name) && remote->port == 443));
         assert(remote->protocol == RULE_TCP);
     }
 }

@@ -17,10 +17,11 @@
 #include "tests/fuzz/guest.h"
 
 #define AT(path) FUZZ_SCRATCH "/" path
-#define ID_TAG "ID_____" /* a word of this and a byte N stands for the Nth id that the server gave */
+#define ID_TAG                                                                                     \
+    "ID_____" /* a word of this and a byte N stands for the Nth id that the server gave */
 
-static const char *const untouchable[] = {
-    AT(""), AT("outside"), AT("outside/file"), AT("ro"), AT("ro/file"), AT("ro-file")};
+static const char *const untouchable[] = {AT(""),   AT("outside"), AT("outside/file"),
+                                          AT("ro"), AT("ro/file"), AT("ro-file")};
 static uint64_t stamps[ARRAY_SIZE(untouchable)];
 
 static struct fs *fs;
@@ -40,11 +41,11 @@ static void *supervise(void *unused)
 void fuzz_setup(void)
 {
     AUTO_FREE char *top = realpath(FUZZ_SCRATCH, NULL);
-    json_t *spec = json_pack(
-        "{ss+ s[{ss+ ss sb} {ss+ ss sb} {ss+ ss sb}] s[s] s[s]}", "workspace", top, "/ws", "mount",
-        "host", top, "/ro", "guest", "/ro", "read-only", true, "host", top, "/ro-file", "guest",
-        "/a", "read-only", true, "host", top, "/single", "guest", "/b", "read-only", false, "hide",
-        "hidden", "shadow", "shadow");
+    json_t *spec =
+        json_pack("{ss+ s[{ss+ ss sb} {ss+ ss sb} {ss+ ss sb}] s[s] s[s]}", "workspace", top, "/ws",
+                  "mount", "host", top, "/ro", "guest", "/ro", "read-only", true, "host", top,
+                  "/ro-file", "guest", "/a", "read-only", true, "host", top, "/single", "guest",
+                  "/b", "read-only", false, "hide", "hidden", "shadow", "shadow");
     pthread_t thread;
 
     fuzz_clear(AT("ws"));

@@ -1,4 +1,5 @@
-/* Where a guest gives a name: DNS, the SNI and Host of its traffic, and requests that get secrets. */
+/* Where a guest gives a name: DNS, the SNI and Host of its traffic, and requests that get secrets.
+ */
 #include <string.h>
 #include <sys/param.h>
 
@@ -88,7 +89,8 @@ static void relay_requests(struct input step)
         size_t used = http_parser_execute(&parser, &server_reads, buffer_bytes(&out), out.length);
         assert(parser.http_errno == HPE_OK || parser.http_errno == HPE_CLOSED_CONNECTION ||
                requests.upgraded);
-        assert(parser.http_errno || !fuzz_shows_secret(buffer_bytes(&out) + used, out.length - used));
+        assert(parser.http_errno ||
+               !fuzz_shows_secret(buffer_bytes(&out) + used, out.length - used));
     }
     requests_close(&requests);
     buffer_free(&out);

@@ -184,7 +184,8 @@ static void take_step(char letter, struct input step)
 
 static void start_afresh(void)
 {
-    struct policy_sources sources = {sandbox.spec, json_object_get(sandbox.record, "network"), NULL};
+    struct policy_sources sources = {sandbox.spec, json_object_get(sandbox.record, "network"),
+                                     NULL};
     struct input none;
 
     for (int *fd = (int *)&ends; fd < (int *)(&ends + 1); fd++)

@@ -100,8 +100,8 @@ static int access_all(bool ports, struct input step)
 
         run->exit_reason = ports ? KVM_EXIT_IO : KVM_EXIT_MMIO;
         if (ports)
-            run->io = (typeof(run->io)){write, 1 << how % 4 % 3, place, 1 + (how >> 2 & 31),
-                                        GUEST_PAGE};
+            run->io =
+                (typeof(run->io)){write, 1 << how % 4 % 3, place, 1 + (how >> 2 & 31), GUEST_PAGE};
         else
             run->mmio = (typeof(run->mmio)){LAYOUT_VIRTIO + place, {0}, 1 << how % 4, write};
         input_fill(&step, ports ? (uint8_t *)run + GUEST_PAGE : run->mmio.data, sizeof(uint32_t));
