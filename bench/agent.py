@@ -41,7 +41,9 @@ def main_on_kvm() -> None:
                     name: functools.partial(start, name, project, first) for name in CONTENDERS
                 }
                 times = interleave(starts, ROUNDS)
-                rows.append(Comparison(state, unit(), *times.values(), at_most=TARGET))
+                rows.append(
+                    Comparison(state, unit(), times["agent"], times["plain"], at_most=TARGET)
+                )
         finally:
             for name in CONTENDERS:
                 agentvm("destroy", "--force", name)

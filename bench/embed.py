@@ -23,7 +23,7 @@ def load(parts: Path, *arguments: str, **settings: str) -> list[list[int]]:
 
 
 def spread(samples: list[float]) -> list[str]:
-    return [figure(summary(samples)) for summary in (min, statistics.median, max)]
+    return [figure(min(samples)), figure(statistics.median(samples)), figure(max(samples))]
 
 
 def verdict(target: str, met: bool) -> str:

@@ -214,6 +214,4 @@ def main_on_kvm() -> None:
             for job, (title, _) in GUEST_JOBS.items()
         ),
     )
-    print(
-        f"\nA host's change reaches a watcher in the guest in at most {figure(max(delays))} {unit()}"
-    )
+    print(f"\nA host's change reaches a guest's watcher in at most {figure(max(delays))} {unit()}")

@@ -102,7 +102,7 @@ def layout_of_files(scratch: Path, count: int, per_directory: int) -> Path:
 def growth_row(scratch: Path, name: str, per_directory: int) -> list[str]:
     small, large = (Contest(layout_of_files(scratch, n, per_directory)) for n in (10_000, 100_000))
     results = interleave({"small": small.ours, "large": large.ours}, ROUNDS)
-    few, many = map(statistics.median, results.values())
+    few, many = (statistics.median(times) for times in results.values())
     return [name, figure(few), figure(many), f"{many / few:.1f}x", figure(large.peak_mib)]
 
 

@@ -1,4 +1,4 @@
-"""Our NAT beside `passt --vhost-user`, with Linux's TCP as the guest of both (tests/harness/tap.py).
+"""Our NAT beside `passt --vhost-user`. Linux's TCP is the guest of both (tests/harness/tap.py).
 
 Ours is the confined device process with the supervisor's real firewall and audit log. The servers
 are on the host's loopback.

@@ -44,7 +44,8 @@ def test_paths_may_hold_anything_and_the_root_is_thrown_away(agentvm):
 @pytest.mark.parametrize("cpus", [3, 6])
 def test_every_vcpu_runs_and_is_a_core_of_one_package(agentvm, cpus):
     script = """cd /sys/devices/system/cpu; for cpu in cpu[0-9]*; do
-        taskset -c ${cpu#cpu} cat $cpu/topology/core_cpus_list $cpu/topology/package_cpus_list; done"""
+        taskset -c ${cpu#cpu} cat $cpu/topology/core_cpus_list $cpu/topology/package_cpus_list
+    done"""
     output = agentvm.run(f"--cpus={cpus}", "--memory=256M", "--", "sh", "-c", script).stdout
     assert output.decode().split() == [x for n in range(cpus) for x in (str(n), f"0-{cpus - 1}")]
 

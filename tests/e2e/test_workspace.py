@@ -168,7 +168,8 @@ def test_a_stuck_file_server_holds_up_nothing_else(box):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     box.agentvm.run("forward", "add", "--name", "box", f"{port}:7000")
-    serve = "import socket as s; l = s.create_server(('', 7000)); print(flush=True); l.accept()[0].send(b'!')"
+    serve = "import socket; server = socket.create_server(('', 7000)); print(flush=True)"
+    serve += "; server.accept()[0].send(b'!')"
     elsewhere = ["exec", "box", "-w", "/", "--"]
     with contextlib.closing(Tracee(thread)):
         stuck = box.agentvm.popen(*elsewhere, "sh", "-c", f"echo; >/workspace/{box.directory}/late")

@@ -85,7 +85,9 @@ class TapGuest:
             "socket.send_fds(socket.socket(fileno=0), [b'.'], [made.fileno()])"
         )
         with ours, theirs:
-            subprocess.run(self.command("python3", "-SIc", script), stdin=theirs, check=True)
+            subprocess.run(
+                self.command("python3", "-SIc", script), stdin=theirs.fileno(), check=True
+            )
             made = socket.socket(fileno=socket.recv_fds(ours, 1, 1)[1][0])
         made.settimeout(PATIENCE_S)
         return made

@@ -133,11 +133,11 @@ class Ring:
         before = words[self.cq_tail]
         for thread in threads:
             thread.call("io_uring_enter", self.fd, self.sq_size, 0, self.ENTER_GETEVENTS)
-        completions: dict[int, int] = dict(
+        entries = (
             struct.unpack_from("Qi", self.rings, self.cqes + 16 * (index % self.cq_size))
             for index in range(before, words[self.cq_tail])
         )
-        return completions[self.MARK + opcode]
+        return int({mark: result for mark, result in entries}[self.MARK + opcode])
 
 
 def rings_of(pid: int) -> list[Ring]:

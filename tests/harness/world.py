@@ -6,7 +6,6 @@ in "remote". The test stays outside both, and gets sockets that belong to either
 
 import contextlib
 import ctypes
-import functools
 import http.server
 import os
 import socket
@@ -200,7 +199,16 @@ class World:
 
     def adopt(self, agentvm: Agentvm) -> Agentvm:
         """Makes the product run in the host's namespace."""
-        setattr(agentvm, "popen", functools.partial(agentvm.popen, preexec_fn=self.host.enter))
+        popen = agentvm.popen
+
+        def popen_inside(*args: Any, preexec_fn: Any = lambda: None, **options: Any) -> Any:
+            def prepare() -> None:
+                self.host.enter()
+                preexec_fn()
+
+            return popen(*args, preexec_fn=prepare, **options)
+
+        setattr(agentvm, "popen", popen_inside)
         return agentvm
 
     def certify(self, *names: str) -> tuple[ssl.SSLContext, Path]:

@@ -27,7 +27,7 @@ def file(name: str, content: bytes = b"", **fields: Any) -> Member:
 
 
 def directory(name: str, **fields: Any) -> Member:
-    return file(name, **{"type": tarfile.DIRTYPE, "mode": 0o755, **fields})
+    return file(name, b"", **{"type": tarfile.DIRTYPE, "mode": 0o755, **fields})
 
 
 def symlink(name: str, target: str) -> Member:

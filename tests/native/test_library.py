@@ -1,4 +1,4 @@
-"""libagentvm as a guest in another program. The test driver plays the VM, so sandboxes are cheap."""
+"""libagentvm inside another program. The test driver plays the VM, so sandboxes are cheap."""
 
 import contextlib
 import errno

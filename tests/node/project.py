@@ -29,7 +29,7 @@ def run_node(agentvm: Agentvm, script: Path, *arguments: str, **options: Any) ->
         **options,
     )
     assert done.returncode == 0, done.stdout
-    return done.stdout
+    return str(done.stdout)
 
 
 def run_suite(agentvm: Agentvm, name: str, *arguments: str, **options: Any) -> None:

@@ -1,5 +1,6 @@
 """The built-in runners with their real packages, and stand-ins for every server that they use."""
 
+import base64
 import json
 import re
 import secrets
@@ -41,6 +42,11 @@ def seen(world, user):
     mirrors.name_in(world, SHARED, SERVICES)
     world.remote.serve(world.remote.listen(SHARED, 443), models.handler(requests), tls)
     user.env["SSL_CERT_FILE"] = str(certificate)
+    # A login's connections do not pass through the helper, so its guest must trust the server.
+    pem = base64.b64encode(certificate.read_bytes()).decode()
+    trust = f"install = echo {pem} | base64 -d >>/etc/ssl/certs/ca-certificates.crt\n"
+    for runner in "claude", "codex":
+        describe_runner(user, runner, trust)
     return requests
 
 
@@ -71,3 +77,39 @@ def test_a_runner_edits_a_file_as_root_unasked_and_resumes_after_destroy(
     seen.clear()
     ask("The second task", "--resume")
     assert any(re.search("The first task.*The second task", request.body) for request in seen)
+
+
+def begin_login(user, runner):
+    """Its terminal, and the parameters of the URL that the user is to open."""
+    terminal = user.terminal("agent", "login", runner, columns=500)
+    url = terminal.expect(r"https://\S+/authorize\?([\w%&=+.-]+)[^\w%&=+.-]", INSTALL_S)[1]
+    return terminal, dict(urllib.parse.parse_qsl(url.decode()))
+
+
+def test_a_claude_subscription_stays_on_the_host(user, seen, project):
+    terminal, asked = begin_login(user, "claude")
+    terminal.expect("Paste.*code")
+    terminal.send(f"a-code#{asked['state']}")
+    terminal.expect(r"\*{8}")
+    terminal.send("\r")
+    assert terminal.wait(INSTALL_S) == 0
+
+    user.run("agent", "claude", "--", "--print", "A task", cwd=project, timeout=INSTALL_S)
+    assert {request.key for request in seen} == {models.SETUP_TOKEN}
+    assert models.SETUP_TOKEN.encode() not in user.run("exec", "--", "env", cwd=project).stdout
+
+
+def test_a_codex_subscription_is_reached_through_its_callback_port(world, user, project):
+    terminal, asked = begin_login(user, "codex")
+    callback = urllib.parse.urlsplit(asked["redirect_uri"])
+    browser = world.host.connect("127.0.0.1", callback.port)
+    for path in f"{callback.path}?code=a-code&state={asked['state']}", "/success":
+        browser.sendall(f"GET {path} HTTP/1.1\r\nHost: {callback.netloc}\r\n\r\n".encode())
+        assert re.match(rb"HTTP/1.1 [23]", browser.recv(1 << 16))
+        browser = world.host.connect("127.0.0.1", callback.port)
+    assert terminal.wait(INSTALL_S) == 0
+
+    login = json.loads((user.home / "state/logins/codex").read_text())
+    assert login["tokens"]["refresh_token"] == models.REFRESH_TOKEN
+    said = user.run("agent", "codex", "--", "login", "status", cwd=project, timeout=INSTALL_S)
+    assert b"enters the guest" in said.stderr and b"ChatGPT" in said.stderr

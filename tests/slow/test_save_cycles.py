@@ -14,7 +14,8 @@ LOAD = """
     count() { i=0; until [ -e /run/enough ]; do echo $((i += 1)); sleep 0.02; done; }
     count >/disk.log & count >/workspace/share.log &
     while [ ! -e /run/enough ]; do
-        head -c 256K /dev/urandom >/block; cp /block block; sync /block; cmp /block block || touch bad
+        head -c 256K /dev/urandom >/block; cp /block block; sync /block
+        cmp /block block || touch bad
     done
     wait; touch done
 """
