@@ -170,7 +170,6 @@ int guard_refuse(const struct guard_path *path, const char *reason, ...)
     va_start(arguments, reason);
     vsnprintf(text, sizeof(text), reason, arguments);
     va_end(arguments);
-    log_limited("the git guard refused %.1024s: %s (--no-git-guard lifts the guard)", path->text,
-                text);
+    log_limited(GUARD_REFUSAL " %.1024s: %s (--no-git-guard lifts the guard)", path->text, text);
     return -EPERM;
 }

@@ -31,6 +31,7 @@ struct command {
     struct link *link;
     uint32_t handle; /* 0: none */
     struct process process;
+    bool is_in_line; /* its input so far does not end in a newline */
     bool is_terminal, to_log, has_ended, timed_out;
     bool is_unclaimed; /* a terminal that no one has seen end */
     uint16_t status;
@@ -331,9 +332,11 @@ static void end_input(struct command *command)
     struct termios modes;
 
     if (!command->is_terminal)
-        link_sink_end(&command->input);
-    else if (tcgetattr(command->outputs[0].watch.fd, &modes) == 0)
-        link_sink_write(&command->input, &modes.c_cc[VEOF], 1);
+        return link_sink_end(&command->input);
+    /* After part of a line, the first only hands that part over. */
+    if (tcgetattr(command->outputs[0].watch.fd, &modes) == 0)
+        link_sink_write(&command->input, (cc_t[]){modes.c_cc[VEOF], modes.c_cc[VEOF]},
+                        1 + command->is_in_line);
 }
 
 static void obey(struct command *command, const struct link_frame *frame)
@@ -344,6 +347,8 @@ static void obey(struct command *command, const struct link_frame *frame)
     link_payload(frame, &number, sizeof(number));
     switch (frame->header.kind) {
     case LINK_DATA:
+        if (frame->header.length)
+            command->is_in_line = frame->payload[frame->header.length - 1] != '\n';
         link_sink_write(&command->input, frame->payload, frame->header.length);
         return;
     case LINK_EOF:

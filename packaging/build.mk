@@ -30,7 +30,7 @@ install: all descriptions
 	install -D -m644 $(B)/packaging/agentvm-kvm.1 "$(MANUAL)"
 	install -D -m644 $(B)/packaging/completion.bash "$(BASH_COMPLETION)"
 	install -D -m644 $(B)/packaging/completion.zsh "$(ZSH_COMPLETION)"
-	install -D -m644 -t "$(SHARE)/doc/agentvm-kvm" $(wildcard README.md)  docs/*.md
+	install -D -m644 -t "$(SHARE)/doc/agentvm-kvm" README.md docs/*.md
 
 uninstall:
 	rm -rf "$(PARTS)" "$(SHARE)/doc/agentvm-kvm"
@@ -38,6 +38,6 @@ uninstall:
 
 deb: all descriptions
 	rm -rf "$(DEB).tree"
-	$(MAKE) install PREFIX=/usr DESTDIR="$(DEB).tree"
+	$(MAKE) -o all install PREFIX=/usr DESTDIR="$(DEB).tree"
 	packaging/make-deb "$(DEB).tree" $(VERSION) "$(DEB)"
 	rm -rf "$(DEB).tree"

@@ -42,6 +42,9 @@ static void read_log(struct machine *machine)
         return;
     machine_log_add(&machine->log, text, (size_t)size);
     machine->events->logged(machine->events, text, (size_t)size);
+    if (machine->log.guard_refusal[0] && machine->events->guard_refused)
+        machine->events->guard_refused(machine->events, machine->log.guard_refusal);
+    machine->log.guard_refusal[0] = '\0';
 }
 
 static void log_ready(struct event_watch *watch, unsigned events)
@@ -76,7 +79,7 @@ static void end_by_reset(struct machine *machine)
         error_format(&reason, 0, "the guest's kernel panicked: %s%s%s", log->panic,
                      log->before_panic[0] ? ", after: " : "", log->before_panic);
     else
-        error_format(&reason, 0, "the guest shut down");
+        error_format(&reason, 0, "the guest shut down, or tried to reboot");
     end(machine, !log->panic[0], &reason);
 }
 

@@ -44,6 +44,8 @@ struct machine_events {
     void (*loaded)(struct machine_events *events);
     /* Optional. A write to the disk waits for room on the host. Repeated while that lasts. */
     void (*disk_full)(struct machine_events *events);
+    /* Optional. A line that has been logged, escaped. */
+    void (*guard_refused)(struct machine_events *events, const char *line);
 };
 
 struct machine_status {

@@ -3,8 +3,10 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "guard/guard.h"
 
 #define PANIC "Kernel panic - not syncing: "
+#define DEVICES "agentvm-devices: "
 
 static bool starts_with(const char *text, const char *start)
 {
@@ -22,6 +24,8 @@ static void take_line(struct machine_log *log, const char *line)
 
     if (starts_with(line, "agentvm-") || starts_with(line, "qemu-"))
         keep(log->complaint, line);
+    if (starts_with(line, DEVICES GUARD_REFUSAL) && !log->guard_refusal[0])
+        keep(log->guard_refusal, line + strlen(DEVICES));
     if (stamp_end)
         line = stamp_end + 2;
     if (log->panic[0] || !line[0])

@@ -1,15 +1,16 @@
-/* Picks the lines that explain a machine's end out of its log, which the guest can write to. */
+/* Picks the lines that a user must see out of a machine's log, which the guest can write to. */
 #pragma once
 
 #include "base/util.h"
 
-#define MACHINE_LINE_SIZE 256 /* a longer line is cut */
+#define MACHINE_LINE_SIZE 512 /* a longer line is cut */
 
 /* Zeroed, it is empty. The results are escaped, and empty if there was no such line. */
 struct machine_log {
     char panic[MACHINE_LINE_SIZE];
-    char before_panic[MACHINE_LINE_SIZE]; /* the line before that; until then, the latest */
-    char complaint[MACHINE_LINE_SIZE];    /* the latest of one of the machine's processes */
+    char before_panic[MACHINE_LINE_SIZE];  /* the line before that; until then, the latest */
+    char complaint[MACHINE_LINE_SIZE];     /* the latest of one of the machine's processes */
+    char guard_refusal[MACHINE_LINE_SIZE]; /* the first since its reader emptied it */
 
     char line[MACHINE_LINE_SIZE];
     size_t length;

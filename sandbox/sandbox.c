@@ -168,6 +168,14 @@ static void machine_logged(struct machine_events *events, const char *text, size
     log_append(text, size);
 }
 
+/* A throwaway's log goes with it. */
+static void guard_refused(struct machine_events *events, const char *line)
+{
+    (void)events;
+    if (!self.sandbox->kept)
+        commands_notify(line);
+}
+
 static void machine_ended(struct machine_events *events, bool powered_off,
                           const struct error *reason)
 {
@@ -257,13 +265,15 @@ static int start_machine(struct sandbox *sandbox, int disk, const int channels[C
     self.machine = (struct machine_events){.logged = machine_logged,
                                            .ended = machine_ended,
                                            .loaded = memory_loaded,
-                                           .disk_full = disk_filled};
+                                           .disk_full = disk_filled,
+                                           .guard_refused = guard_refused};
     sandbox->machine = machine_start(&config, &self.machine, err);
     if (!sandbox->machine)
         return -1;
 
     if (machine_status(sandbox->machine)->emulated && json_get_number(spec, "idle") &&
-        !json_object_get(json_object_get(sandbox->record, "implied"), "idle"))
+        json_get_number(spec, "idle") !=
+            json_get_number(json_object_get(sandbox->record, "implied"), "idle"))
         startup_notice("--idle needs KVM: an emulated sandbox runs until it is stopped");
 
     const char *why_not = machine_status(sandbox->machine)->why_not;

@@ -87,7 +87,7 @@ static json_t *read_record(int snapshot)
     struct error ignored;
     AUTO_FREE char *text = file_read(snapshot, SNAPSHOT_FILE, MIB, NULL, &ignored);
 
-    return text ? json_loads(text, 0, NULL) : NULL;
+    return text ? json_loadb(text, strlen(text), 0, NULL) : NULL;
 }
 
 static json_t *describe(const struct album *album, const char *label, struct error *err)

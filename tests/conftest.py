@@ -37,6 +37,9 @@ def pytest_collection_modifyitems(config, items):
     part, parts = map(int, config.getoption("part").split("/"))
     files = sorted({item.path for item in items})[part - 1 :: parts]
     items[:] = [item for item in items if item.path in files]
+    for item in items:
+        if suite_of(item.path) == "slow":
+            item.add_marker(pytest.mark.timeout(0))
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -54,4 +54,4 @@ def test_first_runs_at_once_leave_one_snapshot_which_is_made_again_when_damaged(
     os.truncate(snapshot, whole.st_size - 1)
     os.utime(snapshot, ns=(whole.st_atime_ns, whole.st_mtime_ns))
     assert is_restored(agentvm)
-    assert [path.stat().st_size for path in cache.iterdir()] == [whole.st_size]
+    assert list(cache.iterdir()) == [snapshot] and snapshot.stat().st_mtime_ns != whole.st_mtime_ns

@@ -8,7 +8,7 @@ from tests.harness.host import BUILD
 from tests.harness.wait import PATIENCE_S
 
 # The last closes the product's own log. Run a fault's file alone to see that.
-FLAGS = [f"-timeout={PATIENCE_S}", "-print_final_stats=1", "-print_funcs=0", "-close_fd_mask=2"]
+FLAGS = f"-timeout={PATIENCE_S} -handle_xfsz=0 -print_final_stats=1 -print_funcs=0 -close_fd_mask=2"
 
 
 def prepare(target: str, directory: Path) -> list[str]:
@@ -18,7 +18,7 @@ def prepare(target: str, directory: Path) -> list[str]:
         path.chmod(0o777)
     for index, seed in enumerate(SEEDS[target]()):
         (directory / "seeds" / str(index)).write_bytes(seed)
-    return [str(BUILD / "fuzz" / target), *FLAGS, "corpus", "seeds"]
+    return [str(BUILD / "fuzz" / target), *FLAGS.split(), "corpus", "seeds"]
 
 
 def run(command: list[str], directory: Path) -> tuple[bool, str]:

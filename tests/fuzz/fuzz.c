@@ -20,7 +20,7 @@
 #include "base/log.h"
 #include "proto/tar_format.h"
 
-#define FILE_SIZE_MAX (64 * MIB)
+#define FILE_SIZE_MAX (256 * MIB)
 #define DESCRIPTORS_MAX 256 /* that stay open between inputs: more is a leak */
 
 struct error fuzz_error;

@@ -54,6 +54,14 @@ static void free_chain(struct chain *chain)
     free(chain);
 }
 
+/* A turn with a deadline that has passed would still sleep on a timer. */
+static void take_completions(struct device *device)
+{
+    io_uring_submit_and_get_events(&device->loop.ring);
+    if (io_uring_cq_ready(&device->loop.ring))
+        loop_turn(&device->loop, LOOP_NO_DEADLINE);
+}
+
 void guest_stop(struct device *device)
 {
     for (unsigned i = 0; i < device->ops->queue_count; i++) {
@@ -66,6 +74,7 @@ void guest_stop(struct device *device)
         free(queue->ring.avail);
         free(queue->ring.used);
     }
+    take_completions(device); /* of cancelled polls, which alone still refer to their owners */
 }
 
 void guest_offer(struct device *device, unsigned index, struct input request, size_t room,
@@ -114,13 +123,10 @@ static void take_used(unsigned index)
 void guest_settle(struct device *device, unsigned held)
 {
     for (unsigned in_flight = 0, turns = 0; turns < 2 || in_flight > held; turns++) {
-        if (in_flight > held) {
+        if (in_flight > held)
             loop_turn(&device->loop, LOOP_NO_DEADLINE);
-        } else { /* a turn with a deadline that has passed would still sleep on a timer */
-            io_uring_submit_and_get_events(&device->loop.ring);
-            if (io_uring_cq_ready(&device->loop.ring))
-                loop_turn(&device->loop, LOOP_NO_DEADLINE);
-        }
+        else
+            take_completions(device);
         if (device->ops->turn)
             device->ops->turn(device);
         in_flight = 0;

@@ -35,9 +35,10 @@ def assert_has_no_privilege(thread: Tracee) -> None:
     assert (status["NoNewPrivs"], status["Seccomp"], int(status["CapPrm"], 16)) == ("1", "2", 0)
 
 
-def calls_not_met_by(refusal: int | str, thread: Tracee) -> dict[str, int | str]:
+def calls_not_met_by(refusal: int | str, thread: Tracee, *untried: str) -> dict[str, int | str]:
     assert thread.call("gettid") == thread.tid
-    results = {name: thread.call(name, *arguments) for name, arguments in FORBIDDEN_CALLS}
+    calls = [call for call in FORBIDDEN_CALLS if call[0] not in untried]
+    results = {name: thread.call(name, *arguments) for name, arguments in calls}
     return {name: result for name, result in results.items() if result != refusal}
 
 

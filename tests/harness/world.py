@@ -160,7 +160,7 @@ class World:
         (directory / "resolv.conf").write_text(RESOLV_CONF)
         (directory / "hosts").write_text("127.0.0.1 localhost looped.test\n")
         account = f"tester:x:{os.getuid()}:{os.getgid()}::{directory}:/bin/sh\n"
-        (directory / "passwd").write_text(account)
+        (directory / "passwd").write_text(f"{account}nobody:x:65534:65534::/:/bin/false\n")
         namespaces = ["unshare", "--map-current-user", "--keep-caps", "--net", "--mount"]
         holder = subprocess.Popen(
             [*namespaces, "sh", "-ec", SET_UP],

@@ -44,6 +44,7 @@ static struct buffer in;
 static struct command {
     uint32_t handle, credit;
     uint64_t left;
+    bool reads; /* it ends only after its input */
 } commands[LINK_COMMANDS_MAX];
 
 /* The data of a frame is whatever the packet holds, which is all 'x'. */
@@ -81,9 +82,10 @@ static void start(struct command *command, const struct link_header *header, con
     const json_t *argv = json_object_get(plan, "argv");
     const char *program = json_string_value(json_array_get(argv, 0)) ?: "";
 
-    *command = (struct command){header->handle, LINK_WINDOW, 0};
+    *command = (struct command){.handle = header->handle, .credit = LINK_WINDOW};
     if (strcmp(program, "stream") == 0)
         command->left = strtoull(json_string_value(json_array_get(argv, 1)), NULL, 10);
+    command->reads = strcmp(program, "unpack") == 0;
     if (strcmp(program, "hang") == 0)
         command->handle = 0;
 }
@@ -102,6 +104,8 @@ static void obey(const struct link_header *header, const char *payload)
     } else if (header->kind == LINK_ACK && header->handle == command->handle) {
         memcpy(&acknowledged, payload, sizeof(acknowledged));
         command->credit += acknowledged;
+    } else if (header->kind == LINK_EOF && header->handle == command->handle) {
+        command->reads = false;
     } else if (header->kind == LINK_RELEASE && header->handle == command->handle) {
         command->handle = 0;
     }
@@ -134,7 +138,8 @@ static void receive(struct packet *packet)
 /* Sends all that the two kinds of credit allow, and leaves room for frames with no data. */
 static void proceed(struct command *command)
 {
-    while (command->handle && peer_room - (sent - peer_taken) >= LINK_DATA_MAX + 4 * KIB) {
+    while (command->handle && !command->reads &&
+           peer_room - (sent - peer_taken) >= LINK_DATA_MAX + 4 * KIB) {
         uint32_t size = (uint32_t)MIN(MIN(command->left, command->credit), DATA_MAX);
 
         if (!command->left) {

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tests.harness import checks, confinement, host
 from tests.harness.kept import SMALL, names, refusal
-from tests.harness.tracee import TRAPPED, every_thread
+from tests.harness.tracee import every_thread
 
 EMULATED = ["--accel=emulate", "--cpus=1", "--memory=256M"]
 QEMU = "qemu-system-x86_64"
@@ -52,7 +52,8 @@ def test_the_emulator_is_confined_and_dies_with_the_supervisor(agentvm):
         for thread in threads:
             confinement.assert_has_no_privilege(thread)
             confinement.assert_cannot_open(thread, agentvm.cwd / "file")
-            assert set(confinement.calls_not_met_by(-errno.ENOSYS, thread).values()) <= {TRAPPED}
+            fatal = ["clone", "unshare", "mount"]  # QEMU's own filter kills it for these
+            assert not confinement.calls_not_met_by(-errno.ENOSYS, thread, *fatal)
             thread.call("socket", socket.AF_UNIX, socket.SOCK_STREAM)
         assert sorted(descriptors.iterdir()) == before
 

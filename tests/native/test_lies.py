@@ -27,7 +27,7 @@ def guest(agentvm):
         impostor.boot("--workspace=.", "--workspace-mode=review", "--disk=64M", "--memory=64M")
         impostor.state = agentvm.home / "state/sandboxes/box"
         yield impostor
-        log = (impostor.state / "log").read_bytes()
+        log = b"".join(path.read_bytes() for path in impostor.state.glob("log*"))
         impostor.close()
     assert b"Sanitizer" not in log and b"runtime error" not in log
 

@@ -63,8 +63,10 @@ def test_udhcpc_gets_the_address_the_router_and_the_resolver(guest, tmp_path):
 
 @pytest.mark.parametrize("transport", ["+notcp", "+noedns", "+tcp"])
 def test_dig_understands_a_denial(guest, transport):
-    output = guest.run("dig", f"@{GATEWAY}", f"+time={PATIENCE_S}", transport, "denied.test")
+    dig = ["dig", f"@{GATEWAY}", f"+time={PATIENCE_S}", transport, "denied.test"]
+    output = guest.run(*dig, "MX")
     assert "status: NXDOMAIN" in output and "WARNING" not in output
+    assert guest.run(*dig, "+short").startswith("198.19.")
 
 
 def test_a_closed_port_is_refused_at_once(guest):

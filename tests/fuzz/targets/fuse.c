@@ -41,7 +41,7 @@ static void *supervise(void *unused)
 void fuzz_setup(void)
 {
     AUTO_FREE char *top = realpath(FUZZ_SCRATCH, NULL);
-    json_t *spec =
+    json_auto_t *spec =
         json_pack("{ss+ s[{ss+ ss sb} {ss+ ss sb} {ss+ ss sb}] s[s] s[s]}", "workspace", top, "/ws",
                   "mount", "host", top, "/ro", "guest", "/ro", "read-only", true, "host", top,
                   "/ro-file", "guest", "/a", "read-only", true, "host", top, "/single", "guest",
