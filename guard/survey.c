@@ -69,9 +69,10 @@ static void freeze(struct survey *survey, const char *path)
             continue;
 
         AUTO_FREE char *through = must_format("%s/%s", resolved, rest ?: "");
-        AUTO_FREE char *done = pending;
+        char *done = pending;
         add_rule(survey, strstr(through, "/../") ? resolved : through, "");
         rest = pending = must_format("%.*s/%s", (int)size, target, rest ?: "");
+        free(done);
         resolved[*target == '/' ? 0 : length] = '\0';
         links++;
     }

@@ -2,7 +2,10 @@
 
 #include <cpuid.h>
 #include <fcntl.h>
+#include <linux/kvm.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
@@ -28,8 +31,12 @@ int vmm_open_kvm(struct error *err)
                               "firmware, or, in a VM, ask for nested virtualization");
 
     int kvm = open("/dev/kvm", O_RDWR | O_CLOEXEC);
-    if (kvm >= 0)
+    if (kvm >= 0 && ioctl(kvm, KVM_GET_API_VERSION, 0) == KVM_API_VERSION)
         return kvm;
+    if (kvm >= 0) {
+        close(kvm);
+        return error_set(err, "/dev/kvm does not answer as KVM: is something mounted over it?");
+    }
     if (errno == ENOENT || errno == ENODEV || errno == ENXIO)
         return error_set(err, "there is no /dev/kvm: run `sudo modprobe kvm_intel` or `sudo "
                               "modprobe kvm_amd`, or give a container `--device /dev/kvm`");

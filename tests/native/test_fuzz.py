@@ -16,7 +16,9 @@ RUNS = {"fuse": 600, "image": 200, "copy": 1000, "supervisor": 1000, "vmm": 1500
 def test_fuzzing_finds_nothing(target, tmp_path):
     runs = RUNS.get(target, 5000)
     command = campaign.prepare(target, tmp_path)
-    clean, log = campaign.run([*command, "-seed=1", f"-runs={runs}"], tmp_path)
+    # Addresses feed libFuzzer's mutations too.
+    command = ["setarch", "--addr-no-randomize", *command, "-seed=1", f"-runs={runs}"]
+    clean, log = campaign.run(command, tmp_path)
     assert clean, log[-6000:]
     assert f"seed corpus: files: {len(SEEDS[target]())} " in log
     assert re.search(rf"^Done {runs} runs", log, re.M)

@@ -18,6 +18,7 @@ static struct packet peers[PEERS]; /* the next segment of each, by what the stac
 static struct server servers[SERVERS_MAX];
 static unsigned server_count;
 static uint32_t flow_id, question_id;
+static bool is_stream[1 << NET_SLOT_BITS];
 
 static void listen_to_stack(void)
 {
@@ -33,9 +34,12 @@ static void listen_to_stack(void)
         peer->seq = packet.ack;
         peer->ack = packet.seq + packet.size + !!(packet.flags & (TH_SYN | TH_FIN));
     }
-    while (rig_take_report(&report))
+    while (rig_take_report(&report)) {
+        if (report.kind == NET_OPEN)
+            is_stream[NET_SLOT(report.id)] = report.open.protocol == IPPROTO_TCP;
         if (report.kind != NET_CLOSE)
             *(report.kind == NET_QUESTION ? &question_id : &flow_id) = report.id;
+    }
 }
 
 /* The checksums are made right, or left to the device as a guest may. */
@@ -111,7 +115,8 @@ static void change_server(struct input step)
     struct server *server = &servers[input_number(&step, 1) % server_count];
     uint8_t bits = input_number(&step, 1);
 
-    server->ends = bits & 1;
+    /* Any other socket would be sending empty datagrams for ever. */
+    server->ends = bits & 1 && is_stream[NET_SLOT(server->id)];
     server->read_error = errors[bits >> 1 & 3];
     server->write_error = errors[bits >> 3 & 3];
     server->room = input_number(&step, 2);
