@@ -143,3 +143,18 @@ def test_the_root_and_the_log_outlast_a_stop(library, sh):
     assert b"hello from the start" in library("logs", NAME)
     library("start", NAME)
     assert library("read_file", NAME, "/note", 0, 99) == b"kept\n"
+
+
+def test_memory_is_saved_restored_forked_and_suspended(library, sh):
+    sh("echo before >/run/note")
+    assert library("snapshot_save", NAME, "one")["memory"]
+    sh("echo after >/run/note")
+    library("fork", NAME, "twin")
+    library("snapshot_restore", NAME, "one")
+    library("suspend", "twin")
+    library("resume", "twin")
+    notes = [library("read_file", name, "/run/note", 0, 99) for name in (NAME, "twin")]
+    library("destroy", "twin")
+    assert notes == [b"before\n", b"after\n"]
+    library("snapshot_remove", NAME, "one")
+    assert library("snapshot_list", NAME) == []

@@ -111,7 +111,8 @@ def qemu_command(counted: bool, vmlinuz: Path, files: dict[str, File], server: i
         words += ["-chardev", f"file,id={port},path={path_of(files[port])}"]
         words += ["-device", f"virtserialport,chardev={port},nr={number}"]
     arguments = "console=ttyS0 quiet reboot=t panic=-1 mitigations=off no_timer_check tsc=reliable"
-    return words + ["-kernel", str(vmlinuz), "-append", f"{arguments} cryptomgr.notests"]
+    arguments += " cryptomgr.notests norandmaps"  # QEMU translates code again at each new address
+    return words + ["-kernel", str(vmlinuz), "-append", arguments]
 
 
 def relay(qemu: subprocess.Popen[bytes], files: dict[str, File], seconds: float) -> bool:

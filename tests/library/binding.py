@@ -9,7 +9,7 @@ from typing import Any
 
 STDIN, STDOUT, STDERR, OUTCOME = range(4)
 HANDLES = {"launch", "spawn", "attach", "events_open"}
-TEXTS = {"inspect", "list", "prune", "request", "events_next"}
+TEXTS = {"inspect", "list", "prune", "request", "events_next", "snapshot_save", "snapshot_list"}
 BYTES = {"logs", "read_file"}
 INFALLIBLE = {"release", "command_fd", "command_close", "events_fd", "events_close", "result_free"}
 
