@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -115,4 +116,11 @@ ssize_t fd_receive(int socket, void *message, size_t size, struct fd_list *recei
         return -1;
     }
     return got;
+}
+
+void fd_widen_table(int count)
+{
+    int last = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, count - 1);
+
+    fd_close(&last);
 }

@@ -38,3 +38,6 @@ int fd_send(int socket, const void *message, size_t size, const int *fds, unsign
             int flags);
 /* Returns the size, or 0 when the peer has gone. What does not fit is EMSGSIZE. */
 ssize_t fd_receive(int socket, void *message, size_t size, struct fd_list *received, int flags);
+
+/* Call it before there are threads: with them, each doubling waits out an RCU grace period. */
+void fd_widen_table(int count);

@@ -16,7 +16,7 @@ from tests.harness.host import BUILD
 
 KIB, MIB = 1 << 10, 1 << 20
 DISK_MIB = 256
-ROUNDS = 3
+ROUNDS = 7
 RUN_MS = 400
 PEER_ENGINES = ["threads", "io_uring"]
 # The pattern, the size of a request, and how many are in flight.

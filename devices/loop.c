@@ -1,6 +1,7 @@
 #include "devices/loop.h"
 
 #include <assert.h>
+#include <sched.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -9,13 +10,16 @@
 
 #define SUBMISSIONS 128
 #define COMPLETIONS 1024 /* more at once are kept by the kernel, at some cost */
+/* A sleeping thread takes longer to wake than a guest to send its next request. */
+#define SPIN_NS_MAX 200000
+#define SPIN_NS_MIN 10000
 
 int loop_init(struct loop *loop, const uint8_t *opcodes, size_t count, struct error *err)
 {
     uint8_t allowed[IORING_OP_LAST] = {IORING_OP_POLL_ADD, IORING_OP_ASYNC_CANCEL};
     struct io_uring_params params = {
         .flags = IORING_SETUP_R_DISABLED | IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN |
-                 IORING_SETUP_SUBMIT_ALL | IORING_SETUP_CQSIZE,
+                 IORING_SETUP_SUBMIT_ALL | IORING_SETUP_CQSIZE | IORING_SETUP_TASKRUN_FLAG,
         .cq_entries = COMPLETIONS,
     };
     int failure = -io_uring_queue_init_params(SUBMISSIONS, &loop->ring, &params);
@@ -25,6 +29,10 @@ int loop_init(struct loop *loop, const uint8_t *opcodes, size_t count, struct er
                               "to 0, or in a container use a seccomp profile that allows it");
     if (failure)
         return error_code(err, failure, "cannot make an io_uring (Linux 6.1 or later is needed)");
+    cpu_set_t cpus;
+    /* On a single processor, the spinning would only keep the guest from sending. */
+    if (sched_getaffinity(0, sizeof(cpus), &cpus) < 0 || CPU_COUNT(&cpus) > 1)
+        loop->spin_ns_max = SPIN_NS_MAX;
     assert(count + 2 <= sizeof(allowed));
     for (size_t i = 0; i < count; i++)
         allowed[i + 2] = opcodes[i];
@@ -95,7 +103,13 @@ static void watch_fired(struct loop_watch *watch, int result, bool more)
         watch->ended(watch);
 }
 
-void loop_turn(struct loop *loop, uint64_t deadline)
+static bool has_work(const struct loop *loop)
+{
+    return io_uring_cq_ready(&loop->ring) ||
+           IO_URING_READ_ONCE(*loop->ring.sq.kflags) & IORING_SQ_TASKRUN;
+}
+
+static void sleep_until(struct loop *loop, uint64_t deadline)
 {
     struct io_uring_cqe *cqe;
 
@@ -108,6 +122,36 @@ void loop_turn(struct loop *loop, uint64_t deadline)
 
         check_entered(io_uring_submit_and_wait_timeout(&loop->ring, &cqe, 1, &timeout, NULL));
     }
+}
+
+/* It spins only while work keeps coming soon enough, as KVM does for a halted vCPU. */
+static void await_work(struct loop *loop, uint64_t deadline)
+{
+    if (!loop->spin_ns_max)
+        return sleep_until(loop, deadline);
+
+    uint64_t start = clock_ns(), end = MIN(deadline, start + loop->spin_ns);
+
+    if (loop->spin_ns && io_uring_sq_ready(&loop->ring))
+        check_entered(io_uring_submit(&loop->ring));
+    while (!has_work(loop) && clock_ns() < end)
+        __builtin_ia32_pause();
+    if (!io_uring_cq_ready(&loop->ring) || io_uring_sq_ready(&loop->ring) ||
+        IO_URING_READ_ONCE(*loop->ring.sq.kflags) & IORING_SQ_TASKRUN)
+        sleep_until(loop, deadline);
+
+    uint64_t waited = clock_ns() - start;
+    if (waited > loop->spin_ns_max)
+        loop->spin_ns = loop->spin_ns > SPIN_NS_MIN ? loop->spin_ns / 2 : 0;
+    else if (waited > loop->spin_ns)
+        loop->spin_ns = MIN(MAX(2 * loop->spin_ns, SPIN_NS_MIN), loop->spin_ns_max);
+}
+
+void loop_turn(struct loop *loop, uint64_t deadline)
+{
+    struct io_uring_cqe *cqe;
+
+    await_work(loop, deadline);
     for (unsigned ready = io_uring_cq_ready(&loop->ring);
          ready && io_uring_peek_cqe(&loop->ring, &cqe) == 0; ready--) {
         struct loop_op *op = io_uring_cqe_get_data(cqe);

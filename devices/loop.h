@@ -12,6 +12,7 @@
 
 struct loop {
     struct io_uring ring;
+    uint64_t spin_ns, spin_ns_max; /* for which it looks for work before it sleeps */
 };
 
 /* One operation in flight. Embed it, and find the rest with container_of. */

@@ -13,6 +13,7 @@
 #include "devices/device.h"
 
 #define DEVICES_MAX 8
+#define USUAL_DESCRIPTORS 4096 /* the cache of directories, and a busy guest's files and flows */
 #define THREAD_STACK_SIZE (1 * MIB)
 
 static const struct device_ops *const kinds[DEVICES_KINDS] = {
@@ -89,6 +90,7 @@ int main(void)
     getrlimit(RLIMIT_NOFILE, &files);
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
+    fd_widen_table((int)MIN(files.rlim_cur, USUAL_DESCRIPTORS));
 
     if (receive_devices(&err) < 0 || confine(CONFINE_DEVICES, &grants, &err) < 0 ||
         start_threads(&err) < 0)

@@ -155,8 +155,6 @@ static int create(struct fs_request *request, const char *name, int flags, enum 
         return result;
     if (name)
         watch_touch(request, request->node, name);
-    else
-        entry.attr.nlink = 1; /* the guest's kernel takes it away again */
     fs_reply(request, &entry, sizeof(entry));
     reply_handle(request, id_table_find(&fs->nodes, entry.nodeid),
                  (struct handle){.fd = fd_take(&fd), .writable = true, .kind = kind}, &file);
@@ -231,6 +229,16 @@ static int write_judged(struct fs_request *request)
     return result < 0 ? result : fs_result(pwrite(handle->fd, bytes, in->size, (off_t)in->offset));
 }
 
+/* There is then nothing to do beside it, and a worker would only add its two wake-ups. */
+static bool is_alone(struct fs_request *request)
+{
+    struct fs *fs = request->fs;
+    const struct virtq *queue = device_queue(&fs->device, request->queue);
+
+    return queue->in_flight == 1U + !!fs->watcher.waiting &&
+           queue->known_available == queue->next_available;
+}
+
 int fs_write(struct fs_request *request)
 {
     const struct fuse_write_in *in = &request->in.write;
@@ -247,7 +255,7 @@ int fs_write(struct fs_request *request)
     watch_touch(request, handle->node, NULL);
     if (handle->kind)
         completed(&request->op, write_judged(request));
-    else if (in->size <= DIRECT_WRITE_MAX || flags)
+    else if (in->size <= DIRECT_WRITE_MAX || flags || is_alone(request))
         completed(&request->op, fs_result(pwritev2(handle->fd, data->iov, (int)data->count,
                                                    (off_t)in->offset, flags)));
     else

@@ -46,20 +46,32 @@ static void lift_path(struct fs *fs, struct lifted *lifted, struct node *node, b
         lift(fs, lifted, node, S_ISDIR(node->mode) ? S_IRWXU : S_IRUSR | S_IWUSR);
 }
 
-/* A directory that moves has its ".." rewritten. */
-static void lift_for_rename(struct fs_request *request, struct lifted *lifted)
+/* A directory that moves has its ".." rewritten, and the guard looks into it. */
+static void lift_moved(struct fs *fs, struct lifted *lifted, struct node *parent, const char *name)
+{
+    int directory = node_directory(fs, parent);
+    struct statx file;
+    struct node *moved;
+
+    if (directory >= 0 && fs_stat(directory, name, &file) == 0 && S_ISDIR(file.stx_mode) &&
+        (moved = node_find(fs, parent->share, &file)))
+        lift(fs, lifted, moved, S_IRWXU);
+}
+
+/* For a rename's target directory, or a link's source. */
+static void lift_second_node(struct fs_request *request, struct lifted *lifted, bool renames)
 {
     struct fs *fs = request->fs;
-    struct node *target = id_table_find(&fs->nodes, request->in.rename.newdir), *moved;
-    struct statx file;
+    struct node *second =
+        id_table_find(&fs->nodes, renames ? request->in.rename.newdir : request->in.link.oldnodeid);
 
-    if (target && target->share == request->node->share)
-        lift_path(fs, lifted, target, true);
-
-    int directory = node_directory(fs, request->node);
-    if (directory >= 0 && fs_stat(directory, request->strings[0], &file) == 0 &&
-        S_ISDIR(file.stx_mode) && (moved = node_find(fs, request->node->share, &file)))
-        lift(fs, lifted, moved, S_IWUSR);
+    if (!second || second->share != request->node->share)
+        return;
+    lift_path(fs, lifted, second, renames);
+    if (renames) {
+        lift_moved(fs, lifted, request->node, request->strings[0]);
+        lift_moved(fs, lifted, second, request->strings[1]);
+    }
 }
 
 int fs_run_as_root(struct fs_request *request, fs_handler *handler, bool lift_node)
@@ -72,8 +84,8 @@ int fs_run_as_root(struct fs_request *request, fs_handler *handler, bool lift_no
         return result;
     lifted.count = 0;
     lift_path(fs, &lifted, request->node, lift_node);
-    if (handler == fs_rename)
-        lift_for_rename(request, &lifted);
+    if (handler == fs_rename || handler == fs_link)
+        lift_second_node(request, &lifted, handler == fs_rename);
     if (lifted.count)
         result = handler(request);
     while (lifted.count--) {

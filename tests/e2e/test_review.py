@@ -114,8 +114,17 @@ def test_commits_arrive_and_the_guard_holds(sandbox):
 def test_apply_follows_no_link_of_the_hosts(sandbox, tmp_path):
     in_guest(sandbox, "mkdir door; echo x >door/file")
     (sandbox.cwd / "door").symlink_to(tmp_path)
-    assert sandbox.run("apply", "--force", "--", "door", check=False).returncode == 125
-    assert os.listdir(tmp_path) == []
+    assert sandbox.run("apply", "--", "door", check=False).returncode == 125
+    sandbox.run("apply", "--force", "--", "door")
+    assert os.listdir(tmp_path) == [] and os.listdir(sandbox.cwd / "door") == ["file"]
+
+
+def test_the_guest_follows_the_host_in_files_that_it_has_not_changed(sandbox):
+    sh(sandbox.cwd, "mkdir live; echo old >live/saved; touch live/removed")
+    assert in_guest(sandbox, "cat live/*") == b"old\n"
+    sh(sandbox.cwd / "live", "echo new >draft; mv draft saved; rm removed")
+    look = "cat live/saved; test -e live/removed || echo gone"
+    wait_for(lambda: in_guest(sandbox, look) == b"new\ngone\n")
 
 
 def test_an_apply_that_is_killed_is_finished_by_the_next(sandbox):

@@ -1,7 +1,8 @@
 /*
  * Stands in for the VMM and its guest, through the test driver: the real supervisor and the real
  * device process then run at native speed, with no VM. As init, it knows three commands. `stream N`
- * prints N bytes, `hang` never ends, and anything else succeeds at once.
+ * prints N bytes, `hang` never ends, and anything else succeeds: at once, or after its input if its
+ * first argument is `/read`.
  */
 #include <poll.h>
 #include <string.h>
@@ -85,7 +86,7 @@ static void start(struct command *command, const struct link_header *header, con
     *command = (struct command){.handle = header->handle, .credit = LINK_WINDOW};
     if (strcmp(program, "stream") == 0)
         command->left = strtoull(json_string_value(json_array_get(argv, 1)), NULL, 10);
-    command->reads = strcmp(program, "unpack") == 0;
+    command->reads = strcmp(json_string_value(json_array_get(argv, 1)) ?: "", "/read") == 0;
     if (strcmp(program, "hang") == 0)
         command->handle = 0;
 }

@@ -140,7 +140,7 @@ static bool read_file(void)
 
 static bool copy_in(void)
 {
-    return agentvm_copy_in(name, "tree", "/", &error) == 0;
+    return agentvm_copy_in(name, "tree", "/read", &error) == 0;
 }
 
 static unsigned open_descriptors(void)

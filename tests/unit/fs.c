@@ -15,7 +15,7 @@ TEST(files_cross_in_both_directions)
     HOST("test \"$(cat ws/d/b*)\" = guest");
 }
 
-TEST(a_large_write_goes_through_the_ring_intact)
+TEST(a_large_write_arrives_intact)
 {
     struct client_file file;
 
