@@ -81,7 +81,7 @@ bool client_is_behind(const struct client *client)
 static void drop(struct client *client)
 {
     struct client_session *session = client->session;
-    AUTO_CLOSE int fd = client->watch.fd; /* last: the client may be waiting for `closed` to end */
+    int fd = client->watch.fd; /* closed last: the client may be waiting for `closed` to end */
 
     LIST_REMOVE(client, entry);
     events_unwatch(&client->watch);
@@ -91,6 +91,7 @@ static void drop(struct client *client)
     free(client);
     if (session)
         session->closed(session);
+    close(fd);
 }
 
 static void answer(struct client *client, json_t *message)

@@ -189,7 +189,8 @@ static int may_link(struct fs_request *request, struct node *source, const struc
 
     if (result < 0)
         return result;
-    if (!file->stx_nlink && S_ISREG(file->stx_mode)) /* made with O_TMPFILE */
+    /* Made with O_TMPFILE, or open after losing the name that we knew: see policy_may_change. */
+    if (S_ISREG(file->stx_mode) && (!file->stx_nlink || !source->parent))
         result = guard_may_create(&fs->guard, &to, S_IFREG, NULL);
     else if ((result = policy_path(fs, source, NULL, &from)) == 0 &&
              (result = guard_may_change(&fs->guard, &from)) == GUARD_FREE)

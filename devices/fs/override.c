@@ -80,7 +80,9 @@ int fs_run_as_root(struct fs_request *request, fs_handler *handler, bool lift_no
     struct lifted lifted;
     int result = handler(request);
 
-    if (result != -EACCES || !request->node || fs->shares[request->node->share].read_only)
+    /* The guard takes a directory that it cannot look into for a repository, and refuses. */
+    if ((result != -EACCES && result != -EPERM) || !request->node ||
+        fs->shares[request->node->share].read_only)
         return result;
     lifted.count = 0;
     lift_path(fs, &lifted, request->node, lift_node);
