@@ -42,7 +42,9 @@ def main_on_kvm() -> None:
                 }
                 times = interleave(starts, ROUNDS)
                 rows.append(
-                    Comparison(state, unit(), times["agent"], times["plain"], at_most=TARGET)
+                    Comparison(
+                        state, unit(), times["agent"], times["plain"], at_most=TARGET, summary=min
+                    )
                 )
         finally:
             for name in CONTENDERS:

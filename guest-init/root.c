@@ -136,6 +136,9 @@ int root_prepare(struct error *err)
             return error_errno(err, "cannot make %s", links[i].path);
     if (mkdir("/run/lock", 0) < 0 || chmod("/run/lock", 01777) < 0)
         return error_errno(err, "cannot make /run/lock");
+    /* It would wake an idle guest twice a second. Other kernels may lack the file. */
+    AUTO_CLOSE int compaction = open("/proc/sys/vm/compaction_proactiveness", O_WRONLY | O_CLOEXEC);
+    fd_write_all(compaction, "0", 1);
     if (mount_one(&provided, err) < 0)
         return -1;
     scratch = open(provided.target, O_PATH | O_CLOEXEC);

@@ -41,7 +41,9 @@ static int choose_credentials(struct agent *agent, struct error *err)
     const json_t *implied = json_object_get(record, "implied");
     json_auto_t *label = label_of(&agent->runner);
 
-    if (record && sandboxes_is_running(name)) {
+    agent->is_new = !record;
+    agent->was_running = record && sandboxes_is_running(name);
+    if (agent->was_running) {
         if (json_array_find(json_object_get(implied, "label"), label) < 0)
             return error_set(err,
                              "the sandbox %s is running, but not for %s: `agentvm-kvm stop %s` "
@@ -123,8 +125,8 @@ static int furnish_home(const struct agent *agent, struct error *err)
     AUTO_FREE char *project =
         must_format("%s/%s", json_get_text(agent->plan.effective, "workspace"),
                     json_string_value(json_array_get(agent->projects, 0)) ?: "");
-    struct home_contents contents = {agent->plan.name, &agent->runner, project, agent->git_settings,
-                                     agent->note};
+    struct home_contents contents = {agent->plan.name,    &agent->runner, project,
+                                     agent->git_settings, agent->note,    agent->is_new};
 
     return home_furnish(&contents, err);
 }
@@ -150,7 +152,7 @@ static int launch(struct agent *agent, const char *registry, struct error *err)
         return -1;
 
     bool had_home = access(home, F_OK) == 0;
-    if ((sandboxes_is_running(agent->plan.name) || furnish_home(agent, err) == 0) &&
+    if ((agent->was_running || furnish_home(agent, err) == 0) &&
         add_own_options(agent, home, registry, err) == 0 &&
         launch_sandbox(&agent->plan.launch, &handle, err) == 0) {
         launch_release(&handle);
@@ -189,9 +191,8 @@ static int install_and_launch(struct agent *agent, struct error *err)
 int agent_start(struct agent *agent, struct error *err)
 {
     const struct plan *plan = &agent->plan;
-    AUTO_CLOSE int existing = record_open_dir(plan->name, err);
 
-    if (existing < 0)
+    if (agent->is_new)
         offer_ssh_agent(plan);
     if (!runner_needs_installing(&agent->runner))
         return launch(agent, "", err);

@@ -7,6 +7,7 @@
 struct agent {
     struct plan plan;
     struct runner runner;
+    bool is_new, was_running; /* the sandbox, when the plan was made */
 
     /* The caller may hand these over before agent_start. */
     json_t *options;          /* further ones, below those of the config files */

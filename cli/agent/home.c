@@ -134,7 +134,11 @@ static int fill(int home, const struct home_contents *contents, struct error *er
     json_array_foreach (json_object_get(keys, "settings"), i, path)
         if (copy_setting(home, json_string_value(path), err) < 0)
             log_line("~/%s is not copied: %s", json_string_value(path), err->text);
-    return write_note(home, contents, err) < 0 ? -1 : write_git_settings(home, contents, err);
+    if (write_note(home, contents, err) < 0)
+        return -1;
+    if (!contents->is_new && faccessat(home, HOME_GIT_SETTINGS, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+        return 0;
+    return write_git_settings(home, contents, err);
 }
 
 int home_furnish(const struct home_contents *contents, struct error *err)

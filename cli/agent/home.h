@@ -18,6 +18,7 @@ struct home_contents {
     const char *project;      /* the directory in which git knows the user's name */
     const char *git_settings; /* further ones */
     const char *note;         /* further lines for the agent */
+    bool is_new;              /* the sandbox. Asking git again would slow each later start */
 };
 
 /* Makes it, and writes the note, git's settings and a copy of the user's settings for the agent. */

@@ -8,7 +8,7 @@ from pathlib import Path
 from tests.harness.product import Agentvm
 
 IDENTITY = '[user]\nname = "Ada \\"A\\" Ünal"\nemail = ada@example.test\n'
-INSTALL_S = 1800  # only a failing test waits this long for real packages, in a busy lab
+INSTALL_S = 3600  # only a failing test waits this long for real packages, in a busy lab
 
 
 def settle_in(agentvm: Agentvm, memory: str = "256M") -> Path:

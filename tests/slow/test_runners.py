@@ -50,6 +50,15 @@ def seen(world, user):
     return requests
 
 
+@pytest.fixture(scope="module")
+def flags(user, seen):
+    """Debian's Node takes longest to install, so two runners build on the image that has it."""
+    user.run("agent", "claude", "-e", "ANTHROPIC_API_KEY=", "--", "--version", timeout=INSTALL_S)
+    destroy_all(user)
+    (image,) = re.findall(r"localhost/agent:\S+", user.run("image", "list").stdout.decode())
+    return {"claude": [], "codex": ["--image", image], "opencode": ["--image", image], "pi": []}
+
+
 @pytest.fixture
 def project(user, seen, tmp_path):
     seen.clear()
@@ -60,12 +69,12 @@ def project(user, seen, tmp_path):
 
 @pytest.mark.parametrize("runner", RUNNERS)
 def test_a_runner_edits_a_file_as_root_unasked_and_resumes_after_destroy(
-    user, seen, project, runner
+    user, seen, flags, project, runner
 ):
     key, batch = RUNNERS[runner]
 
-    def ask(task, *flags):
-        words = ["agent", runner, *flags, "--", *batch, task]
+    def ask(task, *more):
+        words = ["agent", runner, *flags[runner], *more, "--", *batch, task]
         return user.run(*words, cwd=project, env={key: KEYS[key]}, timeout=INSTALL_S).stdout
 
     assert models.ANSWER.encode() in ask("The first task")
@@ -79,9 +88,9 @@ def test_a_runner_edits_a_file_as_root_unasked_and_resumes_after_destroy(
     assert any(re.search("The first task.*The second task", request.body) for request in seen)
 
 
-def begin_login(user, runner):
+def begin_login(user, *runner):
     """Its terminal, and the parameters of the URL that the user is to open."""
-    terminal = user.terminal("agent", "login", runner, columns=500)
+    terminal = user.terminal("agent", "login", *runner, columns=500)
     url = terminal.expect(r"https://\S+/authorize\?([\w%&=+.-]+)[^\w%&=+.-]", INSTALL_S)[1]
     return terminal, dict(urllib.parse.parse_qsl(url.decode()))
 
@@ -99,8 +108,9 @@ def test_a_claude_subscription_stays_on_the_host(user, seen, project):
     assert models.SETUP_TOKEN.encode() not in user.run("exec", "--", "env", cwd=project).stdout
 
 
-def test_a_codex_subscription_is_reached_through_its_callback_port(world, user, project):
-    terminal, asked = begin_login(user, "codex")
+def test_a_codex_subscription_is_reached_through_its_callback_port(world, user, flags, project):
+    codex = ["codex", *flags["codex"]]
+    terminal, asked = begin_login(user, *codex)
     callback = urllib.parse.urlsplit(asked["redirect_uri"])
     browser = world.host.connect("127.0.0.1", callback.port)
     for path in f"{callback.path}?code=a-code&state={asked['state']}", "/success":
@@ -111,5 +121,5 @@ def test_a_codex_subscription_is_reached_through_its_callback_port(world, user, 
 
     login = json.loads((user.home / "state/logins/codex").read_text())
     assert login["tokens"]["refresh_token"] == models.REFRESH_TOKEN
-    said = user.run("agent", "codex", "--", "login", "status", cwd=project, timeout=INSTALL_S)
+    said = user.run("agent", *codex, "--", "login", "status", cwd=project, timeout=INSTALL_S)
     assert b"enters the guest" in said.stderr and b"ChatGPT" in said.stderr
