@@ -84,12 +84,22 @@ void text_print(FILE *file, const char *text, size_t length)
     }
 }
 
+/* Text that was copied from a web page has no-break spaces. */
+static size_t blank_size(const char *text)
+{
+    return isspace((unsigned char)*text) ? 1 : strncmp(text, "\xc2\xa0", 2) == 0 ? 2 : 0;
+}
+
 char *text_trim(char *text)
 {
-    while (isspace((unsigned char)*text))
-        text++;
-    for (size_t end = strlen(text); end && isspace((unsigned char)text[end - 1]); end--)
-        text[end - 1] = '\0';
+    while (blank_size(text))
+        text += blank_size(text);
+
+    char *end = text;
+    for (char *at = text; *at; at += blank_size(at) ?: 1)
+        if (!blank_size(at))
+            end = at + 1;
+    *end = '\0';
     return text;
 }
 

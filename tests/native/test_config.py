@@ -43,6 +43,7 @@ def test_flags_are_over_the_project_which_is_over_the_user(agentvm):
         "memory = 2G\non-start = a ; b '#' c\n",
         "\ufeffmemory = 2G\r\non-start = a ; b '#' c\r\n",
         "memory=2G\ron-start=a ; b '#' c",
+        "memory =\xa02G\xa0\n\xa0on-start = a ; b '#' c\n",
         "[agentvm]\n  Memory : '2 gb' # two\n\t; note\n  ON_START = \"a ; b '#' c\"\n",
         "--memory = 2048M\n\n\non-start = a ; b '#' c  # runs a first\n",
     ],
