@@ -227,8 +227,8 @@ void runner_wrap_request(const struct runner *runner, bool resumes, json_t *requ
                                  : NULL;
     AUTO_FREE char *prepare = runner_join(runner, "prepare", "", "\n");
     json_t *script =
-        json_sprintf("%s%s%s%sexec %s %s \"$@\"", text_start, state, shared ?: "", prepare, command,
-                     resumes ? json_get_text(runner->keys, "resume") : "");
+        json_sprintf("%s%s%sset -- %s \"$@\"\n%sexec %s \"$@\"", text_start, state, shared ?: "",
+                     resumes ? json_get_text(runner->keys, "resume") : "", prepare, command);
     json_t *argv = json_pack("[ssos]", "/bin/sh", "-c", script, runner->name);
 
     json_array_extend(argv, json_object_get(request, "argv"));
