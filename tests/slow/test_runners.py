@@ -91,7 +91,7 @@ def test_a_runner_edits_a_file_as_root_unasked_and_resumes_after_destroy(
 def begin_login(user, *runner):
     """Its terminal, and the parameters of the URL that the user is to open."""
     terminal = user.terminal("agent", "login", *runner, columns=500)
-    url = terminal.expect(r"https://\S+/authorize\?([\w%&=+.-]+)[^\w%&=+.-]", INSTALL_S)[1]
+    url = terminal.expect(r"https://\S+/authorize\?([!-~]*state=[!-~]+)[^!-~]", INSTALL_S)[1]
     return terminal, dict(urllib.parse.parse_qsl(url.decode()))
 
 
@@ -112,11 +112,10 @@ def test_a_codex_subscription_is_reached_through_its_callback_port(world, user, 
     codex = ["codex", *flags["codex"]]
     terminal, asked = begin_login(user, *codex)
     callback = urllib.parse.urlsplit(asked["redirect_uri"])
-    browser = world.host.connect("127.0.0.1", callback.port)
     for path in f"{callback.path}?code=a-code&state={asked['state']}", "/success":
+        browser = world.host.connect("127.0.0.1", callback.port)
         browser.sendall(f"GET {path} HTTP/1.1\r\nHost: {callback.netloc}\r\n\r\n".encode())
         assert re.match(rb"HTTP/1.1 [23]", browser.recv(1 << 16))
-        browser = world.host.connect("127.0.0.1", callback.port)
     assert terminal.wait(INSTALL_S) == 0
 
     login = json.loads((user.home / "state/logins/codex").read_text())
