@@ -7,7 +7,7 @@
 
 static inline uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size)
 {
-    for (size_t i = 0; i < size; i++)
+    for (size_t i = 0; i < size; i++) /* NOLINTNEXTLINE(*.Undefined*): it cannot follow the cast */
         hash = (hash ^ ((const unsigned char *)bytes)[i]) * UINT64_C(0x100000001b3);
     return hash;
 }

@@ -14,7 +14,7 @@
 #define GIB (UINT64_C(1) << 30)
 
 #define container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
-#define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, format_at + 1)))
+#define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 
 static inline void free_indirect(void *pointer)
 {

@@ -4,6 +4,7 @@ QEMU has no disk, share or network. Ours has all three, is confined, and runs a 
 """
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -21,13 +22,24 @@ EXPECTED = b"x\n"
 PEER = "QEMU microvm"
 
 
+def local_qemu(directory: Path) -> list[str]:
+    """A copy, as ours is: the counted clock would jump at each open in the lab's /usr."""
+    program = str(shutil.which("qemu-system-x86_64"))
+    libraries = re.findall(r"(/\S+) \(0x", subprocess.check_output(["ldd", program], text=True))
+    for path in program, "/usr/share/qemu/qboot.rom", *libraries:
+        shutil.copy(path, directory)
+    loader = [f"{directory}/ld-linux-x86-64.so.2", "--library-path", str(directory)]
+    return [*loader, f"{directory}/qemu-system-x86_64", "-bios", f"{directory}/qboot.rom"]
+
+
 def microvm(directory: Path) -> list[str]:
     """With every legacy device off that it can boot without."""
     shutil.copy(BUILD / "bench/trivial-init", directory / "init")
     pack = ["cpio", "--quiet", "-o", "-H", "newc", "-O", "initramfs"]
     subprocess.run(pack, input=b"init", cwd=directory, check=True)
     return [
-        *"qemu-system-x86_64 -M microvm,acpi=off,x-option-roms=off,pit=off,pic=off,rtc=off".split(),
+        *local_qemu(directory),
+        *"-M microvm,acpi=off,x-option-roms=off,pit=off,pic=off,rtc=off".split(),
         *"-accel kvm -cpu host -smp 1 -m 256 -nodefaults -no-user-config -no-reboot".split(),
         *("-display", "none", "-serial", "stdio", "-kernel", str(BUILD / "vmlinux")),
         *("-initrd", str(directory / "initramfs")),

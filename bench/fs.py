@@ -54,7 +54,7 @@ job status status
 sleep 2
 job idle status
 mkdir unpacked-$2
-job unpack tar xf /tmp/packed.tar -C unpacked-$2
+job unpack tar --no-same-owner -xf /tmp/packed.tar -C unpacked-$2
 """
 WATCHER = """
 import ctypes, os

@@ -147,7 +147,8 @@ uint64_t netstack_run(struct netstack *stack, uint64_t now)
         timer->expire(stack, timer);
 
     /* Tokens come in steps, and go first to the flows that have waited longest for them. */
-    if (rate_refill(&stack->to_host, now) | rate_refill(&stack->to_guest, now))
+    bool refilled = rate_refill(&stack->to_host, now);
+    if (rate_refill(&stack->to_guest, now) || refilled)
         flows_retry_starved(stack);
 
     link_flush(stack);

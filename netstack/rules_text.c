@@ -146,7 +146,7 @@ static int parse_endpoint(struct rule *rule, char *text, struct error *err)
         return -1;
     if (address_parse(target, &rule->address))
         return parse_range(rule, prefix ? text_trim(prefix) : NULL, err);
-    if (strcmp(target, "*") && parse_name(rule, target, err) < 0)
+    if (strcmp(target, "*") != 0 && parse_name(rule, target, err) < 0)
         return -1;
     if (prefix && *prefix)
         return error_set(err, "only tcp or udp may follow the slash: a rule cannot see paths");

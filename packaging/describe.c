@@ -7,9 +7,11 @@
 
 #include "cli/cli.h"
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is the name of a variable
 #define FOR_COMMANDS(command)                                                                      \
     for (const struct cli_command *command = cli_commands; command->name; command++)
 #define FOR_OPTIONS(row) for (const struct option_row *row = option_rows; row->name; row++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 static void print_roff(const char *text)
 {

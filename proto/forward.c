@@ -33,7 +33,7 @@ static int parse(struct forward_spec *spec, char *text, struct error *err)
     unsigned count = 0;
 
     spec->guest.datagrams = !strcasecmp(protocol, "udp");
-    if (!spec->guest.datagrams && strcasecmp(protocol, "tcp"))
+    if (!spec->guest.datagrams && strcasecmp(protocol, "tcp") != 0)
         return error_set(err, "only tcp or udp may follow the slash");
     while (ports && count < FIELDS_MAX)
         fields[count++] = text_trim(strsep(&ports, ":"));

@@ -94,7 +94,7 @@ static void add_record(struct member *entry, const char *key, const void *value,
 static void set_text(struct member *entry, char *field, size_t size, const char *key,
                      const char *text)
 {
-    memcpy(field, text, MIN(strlen(text), size));
+    memcpy(field, text, strnlen(text, size));
     if (strlen(text) > size)
         add_record(entry, key, text, strlen(text));
 }

@@ -171,7 +171,7 @@ static int link_earlier(const struct unpacker *unpacker, int dir, const char *na
     };
     AUTO_CLOSE int from = (int)syscall(SYS_openat2, unpacker->top, parent, &how, sizeof(how));
 
-    return from < 0 ? -1 : linkat(from, slash + 1, dir, name, 0);
+    return from < 0 || !slash ? -1 : linkat(from, slash + 1, dir, name, 0);
 }
 
 static int make_draft(struct unpacker *unpacker, int dir, const char *draft, struct error *err)
@@ -270,7 +270,7 @@ static char *choose_destination(const char *path, const char *name, bool follow,
     if (!S_ISDIR(status.st_mode))
         return must_format("%s", resolved ?: path);
     return must_format("%s/%s", resolved ?: path,
-                       strcmp(name, "..") && !strchr(name, '/') ? name : ".");
+                       strcmp(name, "..") != 0 && !strchr(name, '/') ? name : ".");
 }
 
 int tar_unpack(int input, const char *path, const char *name, bool follow, struct error *err)

@@ -124,7 +124,7 @@ static int check_head(struct requests *requests, const char *target)
     if (parser->method == HTTP_TRACE || parser->method == HTTP_CONNECT)
         return refuse(requests, NOT_ALLOWED);
     /* A whole URL would name a host of its own. */
-    if (requests->hosts != 1 || (*target != '/' && strcmp(target, "*")))
+    if (requests->hosts != 1 || (*target != '/' && strcmp(target, "*") != 0))
         return refuse(requests, MISDIRECTED);
     if (parser->http_major != 1 || parser->http_minor > 1 || strpbrk(target, "\t\f") ||
         (parser->flags & F_CHUNKED && !parser->http_minor))

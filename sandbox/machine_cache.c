@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/hash.h"
 #include "base/paths.h"
 
 #define BOOT_ID "/proc/sys/kernel/random/boot_id"
@@ -35,11 +36,10 @@ int machine_cache_open(struct machine_cache *cache, struct error *err)
     return cache->dir < 0 ? -1 : 0;
 }
 
-/* FNV-1a. No guest has a say in what is hashed. */
+/* No guest has a say in what is hashed. */
 void machine_cache_add(struct machine_cache *cache, const void *bytes, size_t size)
 {
-    for (size_t i = 0; i < size; i++)
-        cache->key = (cache->key ^ ((const uint8_t *)bytes)[i]) * UINT64_C(0x100000001b3);
+    cache->key = hash_bytes(cache->key, bytes, size);
 }
 
 void machine_cache_add_file(struct machine_cache *cache, const struct stat *file)

@@ -12,7 +12,7 @@ struct vsock_listener {
 };
 
 /* Takes over the supervisor's end of the vsock device's channel. */
-void vsock_open(int channel);
+void vsock_open(int fd);
 /* The listeners stay, for the next vsock_open. */
 void vsock_close(void);
 void vsock_listen(struct vsock_listener *listener);

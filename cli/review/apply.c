@@ -83,19 +83,13 @@ static int enter(struct writer *writer, const char *directory)
 static int judge(enum guard_kind kind, const struct guard_path *path, int staged)
 {
     AUTO_CLOSE int existing = guard_path_open(path, O_RDONLY | O_NONBLOCK);
-    struct guard_content before = {must_alloc(1), 0}, after = {0};
-    AUTO_FREE char *nothing = before.bytes;
-    int result = existing >= 0 ? guard_read(existing, &before) : 0;
+    struct guard_content before = {existing < 0 ? must_alloc(1) : NULL, 0}, after = {0};
+    int result = existing < 0 ? 0 : guard_read(existing, &before);
 
-    if (result < 0)
-        return result;
-
-    AUTO_FREE char *old = existing >= 0 ? before.bytes : NULL;
-    if ((result = guard_read(staged, &after)) < 0)
-        return result;
-
-    AUTO_FREE char *new = after.bytes;
-    return guard_judge(kind, path, before, after);
+    result = result ?: guard_read(staged, &after) ?: guard_judge(kind, path, before, after);
+    free(before.bytes);
+    free(after.bytes);
+    return result;
 }
 
 static int draft_file(int parent, int staged, mode_t mode)

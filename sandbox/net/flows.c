@@ -126,9 +126,9 @@ static void dialled(struct dial *dial, int socket, const struct error *err)
     }
     flow->socket = socket;
 
-    AUTO_CLOSE int intercepted = -1;
-    if (secrets_apply_to(&flow->remote) &&
-        (socket = intercepted = secrets_intercept(&flow->remote, socket)) < 0) {
+    bool has_secrets = secrets_apply_to(&flow->remote);
+    AUTO_CLOSE int intercepted = has_secrets ? secrets_intercept(&flow->remote, socket) : -1;
+    if (has_secrets && intercepted < 0) {
         drop(flow, "over-limit");
         return;
     }
@@ -136,7 +136,7 @@ static void dialled(struct dial *dial, int socket, const struct error *err)
     flow->names_checked =
         flow->remote.protocol == RULE_TCP && judge_needs_name(&flow->remote, flow->excused);
     connected.flags = flow->names_checked ? NET_CHECK_NAME : 0;
-    orders_send(&connected, socket, NULL, 0);
+    orders_send(&connected, has_secrets ? intercepted : socket, NULL, 0);
 }
 
 /* Of the names that the address is known by, the latest that is allowed speaks for the flow. */
@@ -332,7 +332,7 @@ void flows_named(const struct net_report *report)
         report->claim != NET_CLAIM_OTHER || flow->remote.port == 80 || flow->remote.port == 443;
     const char *name = hostname_is_valid(report->name) ? report->name : NULL;
     AUTO_FREE char *earlier = flow->remote.name ? must_format("%s", flow->remote.name) : NULL;
-    if (needs_name && (!name || !earlier || strcmp(name, earlier)))
+    if (needs_name && (!name || !earlier || strcmp(name, earlier) != 0))
         change_name(flow, name);
 
     struct verdict verdict = judge_connected(flow);

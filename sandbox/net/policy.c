@@ -31,7 +31,7 @@ static int parse_line(struct rule *rule, const char *line, struct error *err)
 {
     bool allow = !strncmp(line, "allow ", 6);
 
-    if (!allow && strncmp(line, "deny ", 5))
+    if (!allow && strncmp(line, "deny ", 5) != 0)
         return error_set(err, "\"%s\" starts with neither allow nor deny", line);
     if (rule_parse(rule, allow, strchr(line, ' ') + 1, err) < 0)
         return -1;
@@ -99,7 +99,7 @@ int policy_open(const struct policy_sources *given, struct error *err)
     const json_t *dropped = json_object_get(given->spec, "drop-preset");
 
     sources = *given;
-    for (mode = 0; strcmp(name, mode_names[mode]); mode++)
+    for (mode = 0; strcmp(name, mode_names[mode]) != 0; mode++)
         if (mode == POLICY_NONE)
             return error_set(err, "--net is allowlist, open or none, not \"%s\"", name);
     for (size_t i = 0; i < json_array_size(dropped); i++)

@@ -27,7 +27,7 @@ struct policy_sources {
 };
 
 /* Checks every setting. Reads no file: the table is made when it is first needed. */
-int policy_open(const struct policy_sources *sources, struct error *err);
+int policy_open(const struct policy_sources *given, struct error *err);
 
 enum policy_mode policy_mode(void);
 bool policy_is_off(void);

@@ -54,7 +54,7 @@ void __wrap_getservbyname(void) __attribute__((alias("no_service_names")));
 void __wrap_getservbyport_r(void) __attribute__((alias("no_service_names")));
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
-static void no_service_names(void)
+__attribute__((used)) static void no_service_names(void)
 {
     abort();
 }
@@ -116,7 +116,7 @@ static bool settings_changed(void)
     if (stat(_PATH_RESCONF, &settings_file) < 0)
         settings_file = (struct stat){0};
     return before.st_ino != settings_file.st_ino ||
-           memcmp(&before.st_ctim, &settings_file.st_ctim, sizeof(before.st_ctim));
+           memcmp(&before.st_ctim, &settings_file.st_ctim, sizeof(before.st_ctim)) != 0;
 }
 
 static bool start(void)

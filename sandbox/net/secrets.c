@@ -31,8 +31,10 @@ static pid_t helper;
 /* The file is where `agent login` leaves a value, for starts from any terminal. */
 static char *read_value(const char *name, struct error *err)
 {
-    if (getenv(name) && *getenv(name))
-        return must_format("%s", getenv(name));
+    const char *exported = getenv(name);
+
+    if (exported && *exported)
+        return must_format("%s", exported);
 
     AUTO_FREE char *relative = must_format("secrets/%s", name);
     AUTO_FREE char *path = paths_user(PATHS_STATE, relative, err);

@@ -14,11 +14,14 @@ static struct rules exceptions;
 /* Returns the value, and leaves in `name` the spelling that has it. */
 static const char *variable(char *name)
 {
-    if (getenv(name) && *getenv(name))
-        return getenv(name);
+    const char *value = getenv(name);
+
+    if (value && *value)
+        return value;
     for (char *at = name; *at; at++)
         *at = (char)toupper(*at);
-    return getenv(name) && *getenv(name) ? getenv(name) : NULL;
+    value = getenv(name);
+    return value && *value ? value : NULL;
 }
 
 static char *basic_authorization(const char *escaped, size_t length)

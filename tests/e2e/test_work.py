@@ -72,7 +72,8 @@ def test_the_guest_cannot_unregister_other_worktrees(ticket):
     ticket.guest(
         f"""cd api; git worktree prune --expire now || :; git gc -q --prune=now || :
         cd {ticket.api}/.git; rm -rf worktrees/api-other || :
-        unshare -m sh -c 'umount -l worktrees; rm -rf worktrees/api-other; mv worktrees gone' || :"""
+        unshare -m sh -c 'umount -l worktrees; rm -rf worktrees/api-other
+            mv worktrees gone' || :"""
     )
     assert git(ticket.api, "worktree", "list", "--porcelain") == before
     assert git(ticket.api.with_name("api-other"), "status", "--short") == ""
