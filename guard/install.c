@@ -44,7 +44,7 @@ int guard_install(enum guard_kind kind, const struct guard_path *from, const str
 {
     AUTO_CLOSE int source = open_parent(from);
     AUTO_CLOSE int target = open_parent(to);
-    struct guard_content before = {"", 0}, after;
+    struct guard_content before = {"", 0}, after = {0};
     struct stat file;
 
     if (source < 0 || target < 0)

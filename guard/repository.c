@@ -172,7 +172,7 @@ static int check_existing(unsigned parent, const struct guard_path *path, mode_t
 static int adopt(enum guard_kind kind, const struct guard_path *path, int directory,
                  const char *name)
 {
-    struct guard_content content;
+    struct guard_content content = {0};
     struct stat file;
     int result = fstatat(directory, name, &file, AT_SYMLINK_NOFOLLOW) < 0
                      ? -errno

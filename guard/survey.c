@@ -157,7 +157,8 @@ static void survey_settings(struct survey *survey, const char *file, unsigned de
         if (!strcmp(setting.key, "core.hookspath")) {
             survey_hooks_path(survey, setting.value);
         } else if (!strcmp(setting.key, "core.fsmonitor") && strchr(setting.value, '/')) {
-            freeze(survey, path = join(survey->worktree, setting.value));
+            path = join(survey->worktree, setting.value);
+            freeze(survey, path);
             freeze_in_any_worktree(survey, setting.value);
         } else if (!strncmp(setting.key, "include", strlen("include")) && !strcmp(last, ".path")) {
             freeze(survey, path = join(directory, setting.value));
@@ -166,7 +167,8 @@ static void survey_settings(struct survey *survey, const char *file, unsigned de
             /* No link may take its place, or a checkout would write wherever that led. */
             AUTO_FREE char *worktree = join(survey->repository, setting.value);
 
-            freeze(survey, path = must_format("%s/.git/hooks/.", worktree));
+            path = must_format("%s/.git/hooks/.", worktree);
+            freeze(survey, path);
         }
     }
     free(content.bytes);

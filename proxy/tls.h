@@ -10,7 +10,7 @@ int tls_print_new_authority(struct error *err);
 /* Reads the authority from standard input, and the host's trusted certificates. */
 int tls_load(struct error *err);
 /* Makes the certificate that the guest will see. Call it for each host before any thread starts. */
-int tls_add_host(const char *host, struct error *err);
+int tls_add_host(const char *name, struct error *err);
 
 /* Sessions that shake hands as they are first used. NULL if the host was not added. */
 SSL *tls_for_guest(int socket, const char *host);

@@ -211,7 +211,9 @@ int sandboxes_stop(const char *name, struct error *err)
 
 int sandboxes_suspend(const char *name, struct error *err)
 {
-    json_auto_t *never = connection_call(name, json_pack("{ss}", "request", "suspend"), err);
+    /* Success is the supervisor's end, and not an answer. */
+    json_decref(connection_call(name, json_pack("{ss}", "request", "suspend"), err));
+
     AUTO_CLOSE int dir = err->code == ESRCH ? record_open_dir(name, err) : -1;
 
     if (dir < 0 || !record_has_memory(dir))

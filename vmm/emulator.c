@@ -35,7 +35,7 @@ static const struct {
 static const char *const device_options[VMM_DEVICES] = {
     [VMM_IMAGE] = "-device vhost-user-blk,num-queues=1,chardev=",
     [VMM_DISK] = "-device vhost-user-blk,num-queues=1,chardev=",
-    [VMM_FS] = "-device vhost-user-fs-device,tag=" FS_TAG ",chardev=",
+    [VMM_FS] = ("-device vhost-user-fs-device,tag=" FS_TAG ",chardev="),
     [VMM_NET] = "-netdev vhost-user,id=net,chardev=",
     [VMM_VSOCK] = "-device vhost-user-vsock-device,chardev=",
 };

@@ -68,11 +68,10 @@ int fs_getattr(struct fs_request *request)
  */
 static int apply(struct fs *fs, struct node *node, struct fs_message *change)
 {
-    AUTO_CLOSE int opened = -1;
     struct statx file;
     bool is_open = node->role == NODE_HOST && !LIST_EMPTY(&node->handles);
-    int fd =
-        is_open ? LIST_FIRST(&node->handles)->fd : (opened = node_open(fs, node, O_RDONLY, &file));
+    AUTO_CLOSE int opened = is_open ? -1 : node_open(fs, node, O_RDONLY, &file);
+    int fd = is_open ? LIST_FIRST(&node->handles)->fd : opened;
 
     if (fd == -EACCES || fd == -ENXIO)
         return channel_change(fs, node, change);
@@ -121,11 +120,10 @@ static int set_size(struct fs_request *request)
     const struct fuse_setattr_in *in = &request->in.setattr;
     struct fs *fs = request->fs;
     const struct handle *handle = in->valid & FATTR_FH ? id_table_find(&fs->handles, in->fh) : NULL;
-    AUTO_CLOSE int opened = -1;
     struct statx file;
-    int fd = handle && handle->node == request->node && handle->writable
-                 ? handle->fd
-                 : (opened = node_open(fs, request->node, O_WRONLY, &file));
+    bool is_open = handle && handle->node == request->node && handle->writable;
+    AUTO_CLOSE int opened = is_open ? -1 : node_open(fs, request->node, O_WRONLY, &file);
+    int fd = is_open ? handle->fd : opened;
     int result = fd < 0 ? fd : policy_may_change(fs, request->node);
 
     if (result > 0)

@@ -89,7 +89,7 @@ static int list_host(struct fs_request *request, uint64_t offset)
     struct fs_stream *stream = NULL;
     int result = find_stream(fs, node, offset, &stream);
 
-    while (result >= 0) {
+    while (stream && result >= 0) {
         if (stream->start == stream->end) {
             result = fs_result(getdents64(stream->fd, stream->entries, STREAM_BUFFER_SIZE));
             if (result <= 0)

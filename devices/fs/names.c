@@ -117,7 +117,7 @@ static int find_for_retry(struct fs_request *request, struct fuse_entry_out *ent
 int fs_lookup(struct fs_request *request)
 {
     struct fs *fs = request->fs;
-    struct fuse_entry_out entry;
+    struct fuse_entry_out entry = {0};
     bool retries = fs->retry.pid && fs->retry.pid == request->header.pid;
     int result = retries && find_for_retry(request, &entry) == 0
                      ? 0

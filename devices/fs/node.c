@@ -139,7 +139,7 @@ static void set_name(struct fs *fs, struct node *node, struct node *directory, c
     struct node *former = node->parent;
 
     free(node->name);
-    node->name = directory ? strcpy(must_alloc(strlen(name) + 1), name) : NULL;
+    node->name = directory ? memcpy(must_alloc(strlen(name) + 1), name, strlen(name) + 1) : NULL;
     node->parent = directory;
     if (directory)
         directory->holders++;

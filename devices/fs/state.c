@@ -173,7 +173,7 @@ static int reopen(struct fs_request *request)
 
 static bool load_handle(struct fs *fs, struct buffer *state)
 {
-    static struct fs_request request;
+    struct fs_request request; /* large, and only the fields below are read */
     struct saved_handle saved;
 
     if (!take(state, &saved, sizeof(saved)))

@@ -84,11 +84,11 @@ void stream_receive(struct stream *stream, const struct virtio_vsock_hdr *header
 {
     stream->guest_buffer = header->buf_alloc;
     stream->guest_forwarded = header->fwd_cnt;
+    if (header->op != VIRTIO_VSOCK_OP_RST && header->type != VIRTIO_VSOCK_TYPE_STREAM)
+        return stream_reset(stream); /* 5.10.6.4.2 */
     if (header->op == VIRTIO_VSOCK_OP_RST) {
         stream->state = STREAM_RESET;
         stream->owed = 0;
-    } else if (header->type != VIRTIO_VSOCK_TYPE_STREAM) { /* 5.10.6.4.2 */
-        stream_reset(stream);
     } else if (stream->state == STREAM_DIALED && header->op == VIRTIO_VSOCK_OP_RESPONSE) {
         stream->state = STREAM_OPEN;
     } else if (stream->state == STREAM_OPEN && header->op == VIRTIO_VSOCK_OP_RW) {

@@ -50,13 +50,13 @@ void *driver_alloc(struct driver *driver, size_t size);
 uint64_t driver_address(const struct driver *driver, const void *pointer);
 
 /* Adds a chain of `readable` and then `writable` buffers in guest memory. `token` is not NULL. */
-void driver_add(struct driver *driver, unsigned queue, const struct iovec *buffers,
+void driver_add(struct driver *driver, unsigned index, const struct iovec *buffers,
                 unsigned readable, unsigned writable, void *token);
 /* Shows the device what was added, and kicks it if it has asked for that. */
-void driver_kick(struct driver *driver, unsigned queue);
+void driver_kick(struct driver *driver, unsigned index);
 /* The token of the next used chain, or NULL with an interrupt on the queue's call_fd asked for. */
-void *driver_poll(struct driver *driver, unsigned queue, uint32_t *written);
-void *driver_wait(struct driver *driver, unsigned queue, uint32_t *written);
+void *driver_poll(struct driver *driver, unsigned index, uint32_t *written);
+void *driver_wait(struct driver *driver, unsigned index, uint32_t *written);
 /* Add, kick and wait. Returns how much the device wrote. */
 uint32_t driver_call(struct driver *driver, unsigned queue, const struct iovec *buffers,
                      unsigned readable, unsigned writable);

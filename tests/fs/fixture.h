@@ -198,7 +198,7 @@ static inline unsigned guest_list(uint64_t directory, uint32_t opcode, uint32_t 
 
         for (size_t at = 0; at < (size_t)got;) {
             const struct fuse_dirent *entry = (const struct fuse_dirent *)(entries + at + skip);
-            AUTO_FREE char *name = strndup(entry->name, entry->namelen);
+            AUTO_FREE char *name = must_format("%.*s", (int)entry->namelen, entry->name);
 
             at += skip + FUSE_DIRENT_SIZE(entry);
             in.offset = entry->off;

@@ -24,7 +24,7 @@ void guest_start(struct device *device);
 void guest_stop(struct device *device);
 
 /* Offers `request` and `room` writable bytes, each in two buffers that part at `cut`. */
-void guest_offer(struct device *device, unsigned queue, struct input request, size_t room,
+void guest_offer(struct device *device, unsigned index, struct input request, size_t room,
                  size_t cut);
 /* Lets the device work until it has nothing to do, and holds no more than `held` chains. */
 void guest_settle(struct device *device, unsigned held);

@@ -40,19 +40,19 @@ void *malloc(size_t size)
     return fails() ? NULL : __libc_malloc(size);
 }
 
-void *calloc(size_t count, size_t size)
+void *calloc(size_t nmemb, size_t size)
 {
-    return fails() ? NULL : __libc_calloc(count, size);
+    return fails() ? NULL : __libc_calloc(nmemb, size);
 }
 
-void *realloc(void *block, size_t size)
+void *realloc(void *ptr, size_t size)
 {
-    return fails() ? NULL : __libc_realloc(block, size);
+    return fails() ? NULL : __libc_realloc(ptr, size);
 }
 #pragma GCC visibility pop
 
 /* A parse counts as one allocation: jansson aborts if the buffer for a token fails to grow. */
-json_t *json_loadb(const char *buffer, size_t buflen, size_t flags, json_error_t *problem)
+json_t *json_loadb(const char *buffer, size_t buflen, size_t flags, json_error_t *json_error)
 {
     if (fails())
         return NULL;
@@ -60,7 +60,7 @@ json_t *json_loadb(const char *buffer, size_t buflen, size_t flags, json_error_t
     long left = countdown;
     countdown = 0;
     __typeof__(json_loadb) *parse = dlsym(RTLD_NEXT, "json_loadb");
-    json_t *value = parse(buffer, buflen, flags, problem);
+    json_t *value = parse(buffer, buflen, flags, json_error);
     countdown = left;
     return value;
 }

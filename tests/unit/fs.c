@@ -144,7 +144,7 @@ TEST(there_can_be_more_directories_than_descriptors)
 
 TEST(open_files_stop_at_half_of_the_descriptors)
 {
-    struct client_file file, last;
+    struct client_file file, last = {0};
     unsigned opened = 0;
 
     HOST("touch ws/a");

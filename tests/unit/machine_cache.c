@@ -59,6 +59,7 @@ TEST(a_file_is_found_only_under_its_key_and_only_once_stored)
     struct machine_cache cache = entry(1);
     AUTO_CLOSE int unfinished = machine_cache_begin(&cache, NULL);
 
+    assert_true(unfinished >= 0);
     assert_int_equal(file_count(), 0);
     store(1);
     assert_true(has(1));

@@ -41,9 +41,9 @@ static struct guest *booted_guest(void)
 {
     struct guest *guest = new_guest(0);
 
-    strcpy(guest->ram.host + FIXED_AT, "fixed");
-    strcpy(guest->ram.host + FREE_AT, "free");
-    strcpy(guest->ram.host + ORDINARY_AT, "ordinary");
+    stpcpy(guest->ram.host + FIXED_AT, "fixed");
+    stpcpy(guest->ram.host + FREE_AT, "free");
+    stpcpy(guest->ram.host + ORDINARY_AT, "ordinary");
     guest->paravirt.wants_ready = true;
     name_range(guest, PARAVIRT_FIXED, FIXED_AT, 3 * MIB);
     name_range(guest, PARAVIRT_FREE, FREE_AT, MIB);
@@ -95,10 +95,10 @@ TEST(devices_see_ordinary_pages_while_fixed_ones_stay_private_and_free_ones_are_
 TEST(a_restored_guest_saves_what_it_wrote_to_either_kind_of_page)
 {
     struct guest *clone = new_guest(1), *second = new_guest(2);
-    AUTO_CLOSE int file = copy(booted_guest(), clone);
 
-    strcpy(clone->ram.host + FIXED_AT + GUEST_PAGE, "changed");
-    strcpy(clone->ram.host + FREE_AT, "used");
+    close(copy(booted_guest(), clone));
+    stpcpy(clone->ram.host + FIXED_AT + GUEST_PAGE, "changed");
+    stpcpy(clone->ram.host + FREE_AT, "used");
     close(copy(clone, second));
     assert_string_equal(second->ram.host + FIXED_AT, "fixed");
     assert_string_equal(second->ram.host + FIXED_AT + GUEST_PAGE, "changed");

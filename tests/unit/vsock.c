@@ -303,6 +303,7 @@ TEST(packets_out_of_turn_get_a_reset)
     AUTO_CLOSE int host = connect_to_host();
     send_control(OP(REQUEST), 0);
     assert_int_equal(receive(), OP(RST));
+    assert_host_gets(host, "");
 
     guest.type = VIRTIO_VSOCK_TYPE_SEQPACKET;
     send_control(OP(REQUEST), 0);
