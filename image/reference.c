@@ -50,7 +50,8 @@ static const char *take_registry(char **path)
     if (!slash || (first[strcspn(first, ".:/")] == '/' && strncmp(first, "localhost/", 10) != 0))
         return NULL;
     *path = cut(slash);
-    return strcmp(first, REFERENCE_HUB) != 0 && strcmp(first, "index." REFERENCE_HUB) ? first : NULL;
+    return strcmp(first, REFERENCE_HUB) != 0 && strcmp(first, "index." REFERENCE_HUB) != 0 ? first
+                                                                                           : NULL;
 }
 
 static int parse(struct reference *reference, char *path, struct error *err)

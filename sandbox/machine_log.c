@@ -6,6 +6,7 @@
 #include "guard/guard.h"
 
 #define PANIC "Kernel panic - not syncing: "
+#define FAULT_PLACE "RIP: 0010:" /* in the kernel. Registers and a stack follow it */
 #define DEVICES "agentvm-devices: "
 
 static bool starts_with(const char *text, const char *start)
@@ -32,7 +33,7 @@ static void take_line(struct machine_log *log, const char *line)
         return;
     if (starts_with(line, PANIC))
         keep(log->panic, line + strlen(PANIC));
-    else
+    else if (!starts_with(log->before_panic, FAULT_PLACE))
         keep(log->before_panic, line);
 }
 

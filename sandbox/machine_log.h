@@ -8,7 +8,7 @@
 /* Zeroed, it is empty. The results are escaped, and empty if there was no such line. */
 struct machine_log {
     char panic[MACHINE_LINE_SIZE];
-    char before_panic[MACHINE_LINE_SIZE];  /* the line before that; until then, the latest */
+    char before_panic[MACHINE_LINE_SIZE];  /* where the kernel faulted, or the line before that */
     char complaint[MACHINE_LINE_SIZE];     /* the latest of one of the machine's processes */
     char guard_refusal[MACHINE_LINE_SIZE]; /* the first since its reader emptied it */
 

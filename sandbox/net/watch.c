@@ -40,7 +40,7 @@ static enum flows_ruling appeal(const struct remote *remote, struct verdict verd
 
 static int take_answer(const char *rule, const char *answer, struct error *err)
 {
-    if (strcmp(answer, "once") != 0 && strcmp(answer, "always") && strcmp(answer, "no") != 0)
+    if (strcmp(answer, "once") != 0 && strcmp(answer, "always") != 0 && strcmp(answer, "no") != 0)
         return error_set(err, "an answer is once, always or no");
     if (json_object_del(watch.open, rule) < 0)
         return error_set(err, "nothing was asked about \"%s\"", rule);
