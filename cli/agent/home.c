@@ -116,7 +116,10 @@ static int copy_setting(int home, const char *relative, struct error *err)
     lseek(tar, 0, SEEK_SET);
 
     AUTO_FREE char *target = must_format("/proc/self/fd/%d/.", dir);
-    return tar_unpack(tar, target, strrchr(source, '/') + 1, false, err);
+    const char *name = strrchr(source, '/') + 1;
+
+    unlinkat(dir, name, 0); /* the guest may have left a link in a directory's place */
+    return tar_unpack(tar, target, name, false, err);
 }
 
 static int fill(int home, const struct home_contents *contents, struct error *err)

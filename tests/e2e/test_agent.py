@@ -11,7 +11,8 @@ from tests.harness.kept import destroy_all, refusal
 TOOL = """
 install = echo installing; ls /workspace /agent 2>/dev/null >/saw || :; env >>/saw
 install = cat /proc/sys/kernel/random/uuid >/version
-command = sh -c "$1" tool
+prepare = for script; do :; done
+command = sh -c "$script" tool
 resume = resumed
 state = .tool
 settings = .tool/settings
@@ -89,8 +90,8 @@ def test_state_survives_destroy_and_settings_are_copies(small):
     assert run(small, "tool", script) == "mine\nskill"
     small.run("destroy")
 
-    script = 'echo "$1"; cat ~/.tool/history ~/.tool/settings; test -s /agent/NOTE.md'
-    assert run(small, "tool", script, "--resume") == "resumed\ntalk\nmine"
+    script = 'echo "$1"; cd ~/.tool; cat history settings skills/one; test -s /agent/NOTE.md'
+    assert run(small, "tool", script, "--resume") == "resumed\ntalk\nmine\nskill"
     run(small, "tool", f"rm -r /agent/.tool; ln -s {victim} /agent/.tool")
     small.run("stop")
     assert run(small, "tool", "cat ~/.tool/settings") == "mine"

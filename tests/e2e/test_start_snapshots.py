@@ -53,5 +53,6 @@ def test_first_runs_at_once_leave_one_snapshot_which_is_made_again_when_damaged(
     whole = snapshot.stat()
     os.truncate(snapshot, whole.st_size - 1)
     os.utime(snapshot, ns=(whole.st_atime_ns, whole.st_mtime_ns))
-    assert is_restored(agentvm)
-    assert list(cache.iterdir()) == [snapshot] and snapshot.stat().st_mtime_ns != whole.st_mtime_ns
+    with snapshot.open() as damaged:
+        assert is_restored(agentvm)
+        assert list(cache.iterdir()) == [snapshot] and os.fstat(damaged.fileno()).st_nlink == 0
