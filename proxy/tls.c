@@ -4,6 +4,7 @@
 #include <openssl/pem.h>
 #include <openssl/rand.h>
 #include <openssl/x509v3.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/queue.h>
 
@@ -19,6 +20,7 @@ static const unsigned char protocols[] = "\x08http/1.1";
 struct host {
     SLIST_ENTRY(host) link;
     X509 *certificate;
+    SSL_SESSION *_Atomic ticket; /* the server's newest, which serves once (RFC 8446, C.4) */
     char name[];
 };
 
@@ -94,17 +96,24 @@ static int choose_protocol(SSL *session, const unsigned char **chosen, unsigned 
                : SSL_TLSEXT_ERR_ALERT_FATAL;
 }
 
+/* A copy, since OpenSSL bars the original if its connection ends with no closing alert. */
+static int keep_ticket(SSL *session, SSL_SESSION *ticket)
+{
+    struct host *host = SSL_get_app_data(session);
+
+    SSL_SESSION_free(atomic_exchange(&host->ticket, SSL_SESSION_dup(ticket)));
+    return 0;
+}
+
 static SSL_CTX *new_context(const SSL_METHOD *method)
 {
     SSL_CTX *context = SSL_CTX_new(method);
 
     if (context) {
         SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
-        SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_TICKET);
-        SSL_CTX_set_mode(context,
-                         SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
-        SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
-        SSL_CTX_set_num_tickets(context, 0);
+        SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION);
+        SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_NO_AUTO_CHAIN |
+                                      SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
     }
     return context;
 }
@@ -124,7 +133,13 @@ int tls_load(struct error *err)
                          trusted);
     SSL_CTX_set_verify(towards_server, SSL_VERIFY_PEER, NULL);
     SSL_CTX_set_alpn_protos(towards_server, protocols, sizeof(protocols) - 1);
+    SSL_CTX_set_session_cache_mode(towards_server,
+                                   SSL_SESS_CACHE_CLIENT | SSL_SESS_CACHE_NO_INTERNAL);
+    SSL_CTX_sess_set_new_cb(towards_server, keep_ticket);
     SSL_CTX_set_alpn_select_cb(towards_guest, choose_protocol, NULL);
+    SSL_CTX_set_session_cache_mode(towards_guest, SSL_SESS_CACHE_OFF);
+    SSL_CTX_set_options(towards_guest, SSL_OP_NO_TICKET);
+    SSL_CTX_set_num_tickets(towards_guest, 0);
     return 0;
 }
 
@@ -133,19 +148,19 @@ static bool is_address(const char *host)
     return address_parse(host, &(uint32_t){0});
 }
 
-static X509 *certificate_of(const char *name)
+static struct host *find_host(const char *name)
 {
     struct host *host;
 
     SLIST_FOREACH (host, &hosts, link)
         if (!strcmp(host->name, name))
-            return host->certificate;
+            return host;
     return NULL;
 }
 
 int tls_add_host(const char *name, struct error *err)
 {
-    if (certificate_of(name))
+    if (find_host(name))
         return 0;
 
     /* The guest has three ways to write the host's loopback. */
@@ -163,12 +178,12 @@ int tls_add_host(const char *name, struct error *err)
     return 0;
 }
 
-SSL *tls_for_guest(int socket, const char *host)
+SSL *tls_for_guest(int socket, const char *name)
 {
-    SSL *session = SSL_new(towards_guest);
+    struct host *host = find_host(name);
+    SSL *session = host ? SSL_new(towards_guest) : NULL;
 
-    if (session && SSL_set_fd(session, socket) &&
-        SSL_use_certificate(session, certificate_of(host)) &&
+    if (session && SSL_set_fd(session, socket) && SSL_use_certificate(session, host->certificate) &&
         SSL_use_PrivateKey(session, leaf_key)) {
         SSL_set_accept_state(session);
         return session;
@@ -177,13 +192,19 @@ SSL *tls_for_guest(int socket, const char *host)
     return NULL;
 }
 
-SSL *tls_for_server(int socket, const char *host)
+SSL *tls_for_server(int socket, const char *name)
 {
-    SSL *session = SSL_new(towards_server);
+    struct host *host = find_host(name);
+    SSL *session = host ? SSL_new(towards_server) : NULL;
 
     /* SSL_set1_host takes an address as one. SNI is for names alone (RFC 6066, 3). */
-    if (session && SSL_set_fd(session, socket) && SSL_set1_host(session, host) &&
-        (is_address(host) || SSL_set_tlsext_host_name(session, host))) {
+    if (session && SSL_set_fd(session, socket) && SSL_set_app_data(session, host) &&
+        SSL_set1_host(session, name) &&
+        (is_address(name) || SSL_set_tlsext_host_name(session, name))) {
+        SSL_SESSION *ticket = atomic_exchange(&host->ticket, NULL);
+
+        SSL_set_session(session, ticket); /* from a server that was verified for this name */
+        SSL_SESSION_free(ticket);
         SSL_set_hostflags(session, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
         SSL_set_connect_state(session);
         return session;

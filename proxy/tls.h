@@ -13,9 +13,9 @@ int tls_load(struct error *err);
 int tls_add_host(const char *name, struct error *err);
 
 /* Sessions that shake hands as they are first used. NULL if the host was not added. */
-SSL *tls_for_guest(int socket, const char *host);
-/* It sends nothing of ours until the server has proved to be `host`. */
-SSL *tls_for_server(int socket, const char *host);
+SSL *tls_for_guest(int socket, const char *name);
+/* It sends nothing of ours until the server has proved to be `name`. */
+SSL *tls_for_server(int socket, const char *name);
 
 /* The words for the failure that this thread has just had. */
 const char *tls_failure(const SSL *session);

@@ -110,8 +110,7 @@ static int make_authority(struct error *err)
     return 0;
 }
 
-/* Leaves the certificate without the key. The file is not synced, so a crash may have emptied it.
- */
+/* Leaves the certificate without the key. A crash may have emptied the file: it is not synced. */
 static bool read_authority(struct error *err)
 {
     free(authority);
@@ -242,6 +241,8 @@ static int start_serving(struct error *err)
         return error_errno(err, "cannot start agentvm-proxy");
     AUTO_CLOSE int theirs = ends[1];
     channel = ends[0];
+    /* By default it holds fewer connections than may arrive while the helper starts. */
+    setsockopt(channel, SOL_SOCKET, SO_SNDBUF, &(int){512 * KIB}, sizeof(int));
     if (fd_send(channel, setup, strlen(setup), NULL, 0, MSG_DONTWAIT) < 0)
         return error_errno(err, "cannot give agentvm-proxy its secrets");
     helper =

@@ -109,6 +109,17 @@ def test_a_placeholder_sent_anywhere_else_stays_one(guest):
         assert guest.plain(host, port)[0].getpeername() == (SHARED, port)
 
 
+def test_a_servers_session_is_resumed_under_its_own_name_alone(guest):
+    resumed = []
+    for host in "good.test", "neighbour.test", "good.test", "good.test":
+        stream, served = guest.connect(host)
+        served.sendall(OK)
+        assert stream.recv(100) == OK
+        resumed.append(served.session_reused)
+        served.close()
+    assert resumed == [False, False, True, True]
+
+
 def test_what_is_not_tls_passes_untouched(guest):
     request = guest.fill("GET / HTTP/1.1\nHost: good.test\nAuthorization: @\n\n")
     stream, served = guest.plain()
@@ -206,8 +217,12 @@ def test_the_helper_starts_when_needed_confined_and_again_after_a_crash(guest):
     assert guest.connect()[1] and guest.helpers() != [helper]
 
 
-def test_connections_beyond_the_limit_are_closed(guest):
-    held = [guest.plain() for _ in range(257)]
+def test_a_burst_waits_for_the_helper_and_what_is_beyond_the_limit_is_closed(guest):
+    held = [guest.plain()]
+    helper = int(guest.helpers()[0])
+    os.kill(helper, signal.SIGSTOP)
+    held += [guest.plain() for _ in range(256)]
+    os.kill(helper, signal.SIGCONT)
     assert held.pop()[0].recv(1) == b""
     held[0][0].sendall(b"still served")
     assert held[0][1].recv(100) == b"still served"
