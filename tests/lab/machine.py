@@ -72,7 +72,7 @@ def format_disk(file: File) -> None:
 @contextlib.contextmanager
 def child(command: list[str], fds: list[int], log: File) -> Iterator[subprocess.Popen[bytes]]:
     with subprocess.Popen(
-        DIES_WITH_PARENT + command, pass_fds=fds, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+        DIES_WITH_PARENT + command, pass_fds=fds, stdin=subprocess.PIPE, stdout=log, stderr=log
     ) as process:
         try:
             yield process
@@ -115,12 +115,26 @@ def qemu_command(counted: bool, vmlinuz: Path, files: dict[str, File], server: i
     return words + ["-kernel", str(vmlinuz), "-append", arguments]
 
 
-def relay(qemu: subprocess.Popen[bytes], files: dict[str, File], seconds: float) -> bool:
+def nudge(qemu: subprocess.Popen[bytes]) -> None:
+    """Interrupts the lab, with an XON that its console drops.
+
+    QEMU can lose a timer's interrupt that comes just as a guest is entered, until another follows.
+    A guest that spins, waiting for its other processor, would then hold the lab for ever.
+    """
+    assert qemu.stdin
+    os.set_blocking(qemu.stdin.fileno(), False)
+    with contextlib.suppress(BrokenPipeError, BlockingIOError):
+        os.write(qemu.stdin.fileno(), b"\x11")
+
+
+def relay(
+    qemu: subprocess.Popen[bytes], files: dict[str, File], options: argparse.Namespace
+) -> bool:
     """Copies output until the lab ends, or returns False when the time is up.
 
     Output goes through plain files because QEMU drops what a full pipe will not take.
     """
-    deadline = time.monotonic() + seconds
+    deadline = time.monotonic() + options.timeout
     while time.monotonic() < deadline:
         ended = qemu.poll() is not None
         for port, stream in ("stdout", sys.stdout), ("stderr", sys.stderr):
@@ -128,6 +142,8 @@ def relay(qemu: subprocess.Popen[bytes], files: dict[str, File], seconds: float)
             stream.flush()
         if ended:
             return True
+        if not options.counted:  # there, timers run on the processor's own thread
+            nudge(qemu)
         time.sleep(0.1)
     return False
 
@@ -145,7 +161,7 @@ def run(options: argparse.Namespace) -> int:
         command = qemu_command(options.counted, boot / "vmlinuz", files, server)
         fds = [server, *(file.fileno() for file in files.values())]
         with child(command, fds, files["log"]) as qemu:
-            ended = relay(qemu, files, options.timeout)
+            ended = relay(qemu, files, options)
         if status := files["status"].read():
             return int(status)
         files["log"].seek(0)
