@@ -91,14 +91,14 @@ def test_a_runner_edits_a_file_as_root_unasked_and_resumes_after_destroy(
 def begin_login(user, *runner):
     """Its terminal, and the parameters of the URL that the user is to open."""
     terminal = user.terminal("agent", "login", *runner, columns=500)
-    url = terminal.expect(r"https://\S+/authorize\?([!-~]*state=[!-~]+)[^!-~]", INSTALL_S)[1]
+    url = terminal.expect(r"https://\S+/authorize\?([!-~]+)[^!-~]", INSTALL_S)[1]
     return terminal, dict(urllib.parse.parse_qsl(url.decode()))
 
 
 def test_a_claude_subscription_stays_on_the_host(user, seen, project):
-    terminal, asked = begin_login(user, "claude")
+    terminal, _ = begin_login(user, "claude")
     terminal.expect("Paste.*code")
-    terminal.send(f"a-code#{asked['state']}")
+    terminal.send("the-browsers-code#and-its-state")
     terminal.expect(r"\*{8}")
     terminal.send("\r")
     assert terminal.wait(INSTALL_S) == 0
