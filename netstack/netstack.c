@@ -133,7 +133,7 @@ void netstack_wake(struct netstack *stack, uint32_t id, unsigned events)
 {
     struct flow *flow = flow_by_id(stack, id);
 
-    if (!flow)
+    if (!flow || !flow->endpoint) /* ids come round again */
         return;
     flow->readable |= !!(events & ENDPOINT_READABLE);
     flow->writable |= !!(events & ENDPOINT_WRITABLE);

@@ -184,15 +184,18 @@ static bool load_handle(struct fs *fs, struct buffer *state)
     request.fs = fs;
     request.node = node;
     request.handle = &model;
+    if (node)
+        node->holders++; /* at once: the guest may have forgotten a node that it has open */
     if (!node || fs_run_as_root(&request, reopen, true) < 0) {
         id_table_append(&fs->handles, NULL, saved.generation + 1);
+        if (node)
+            node_drop_holder(fs, node);
         return true;
     }
 
     struct handle *handle = memcpy(must_alloc(sizeof(model)), &model, sizeof(model));
     handle->id = id_table_append(&fs->handles, handle, saved.generation);
     LIST_INSERT_HEAD(&node->handles, handle, siblings);
-    node->holders++;
     return true;
 }
 

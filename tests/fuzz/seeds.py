@@ -13,6 +13,7 @@ from typing import Any
 
 GUEST, GATEWAY, SERVER = 0xC0A87F03, 0xC0A87F01, 0xC6336407
 VERSION_1 = 1 << 32
+NEXT_FLOW = 1 << 16
 
 
 def script(*steps: bytes) -> bytes:
@@ -173,6 +174,7 @@ def fuse() -> list[bytes]:
         script(*share(b"0"), listing, notices, b"h", notices, b"h1", call(3, top, bytes(16))),
         script(*share(b"0"), create(0, b"new"), lookup(0, b"dir"), b"s", *data[:2], listing),
         script(*share(b"0"), create(0, b"new"), lookup(0, b"dir"), b"s" + pack("<HB", 290, 1)),
+        script(*share(b"0"), create(0, b"new"), setattr(1, 1), call(2, one, pack("<Q", 9)), b"s"),
         script(*share(b"1"), lookup(0, b"file"), *opened),
         *(script(*share(b"0"), call(1, pack("<Q", 1), n), *opened) for n in (b"2\0", b"3\0")),
     ]
@@ -252,6 +254,7 @@ def packets() -> list[bytes]:
         ],
         [b"p" + pack("<I", to) + b"\x08\0\0\0\0\1\0\1ping" for to in (GATEWAY, SERVER)]
         + [order(0), serve(0, 99, 12)],
+        [b"o" + pack("<IIQ", 0, NEXT_FLOW, 0), frame(long, SERVER), serve(0, 99, 12)],
         [arp + pack(">I6xI", GUEST, GATEWAY), frame(udp(67, dhcp), 0xFFFFFFFF, source=0)],
     ]
     return [bytes([index]) + script(*steps) for index, steps in enumerate(scripts)]
