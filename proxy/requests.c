@@ -75,6 +75,9 @@ static int finish_header(struct requests *requests)
         return refuse(requests, MALFORMED);
     if (is_named(name, "transfer", "encoding"))
         return strcasecmp(value, "chunked") ? refuse(requests, MALFORMED) : 0;
+    /* The parser takes this for an unknown encoding, but says so only once the head has left. */
+    if (!strncasecmp(name, "transfer-encoding", strlen("transfer-encoding")))
+        return refuse(requests, MALFORMED);
     if (is_named(name, "content", "length"))
         return 0;
     if (!strcasecmp(name, "host")) {

@@ -206,6 +206,7 @@ REQUESTS = [
     b"PUT /a HTTP/1.1\r\nHost: good.test\r\nTransfer-Encoding: chunked\r\nX-Api-Key: PLACEHOLDER"
     b"\r\nAuthorization: Basic OlBMQUNFSE9MREVS\r\n\r\n2\r\nhi\r\n0\r\nTrailer: a\r\n\r\n",
     b"GET / HTTP/1.1\r\nHost: good.test\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n\x81\0",
+    b"PUT / HTTP/1.1\r\nHost: good.test\r\nTransfer-EncodingX: chunked\r\n\r\n",
 ]
 
 
