@@ -13,12 +13,21 @@
 #include "base/fd.h"
 #include "sandbox/shares_private.h"
 
+/* That the device process has ended is no failure here: the machine reports why it did. */
+static int send_to_server(const struct shares *shares, const struct fs_message *message, int fd,
+                          int flags)
+{
+    if (fd_send(shares->channel, message, fs_message_size(message), &fd, fd >= 0, flags) == 0)
+        return 0;
+    return errno == EPIPE || errno == ECONNRESET ? 0 : -1;
+}
+
 static int tell(const struct shares *shares, struct fs_message *message, const char *text, int fd)
 {
     struct pollfd room = {.fd = shares->channel, .events = POLLOUT};
 
     snprintf(message->text, sizeof(message->text), "%s", text);
-    while (fd_send(shares->channel, message, fs_message_size(message), &fd, fd >= 0, 0) < 0)
+    while (send_to_server(shares, message, fd, 0) < 0)
         if (errno != EAGAIN || poll(&room, 1, -1) < 0)
             return -1;
     return 0;
@@ -147,8 +156,7 @@ int shares_channel_ready(struct shares *shares, struct error *err)
         answer.value = EPERM;
     else if (carry_out(item, &question, &opened) < 0)
         answer.value = (uint32_t)errno;
-    if (fd_send(shares->channel, &answer, fs_message_size(&answer), &opened, opened >= 0,
-                MSG_DONTWAIT) < 0)
+    if (send_to_server(shares, &answer, opened, MSG_DONTWAIT) < 0)
         return error_errno(err, "cannot answer the file server");
     return 0;
 }

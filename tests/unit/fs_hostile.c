@@ -294,6 +294,24 @@ TEST(the_supervisor_changes_nothing_outside_for_the_server)
     shares_close(shares);
 }
 
+/* A broken pipe would reach the user in place of why the device process ended. */
+TEST(a_server_that_has_ended_is_not_the_supervisors_failure)
+{
+    json_auto_t *spec = json_pack("{ss+}", "workspace", scratch, "/ws");
+    struct fs_message question = {FS_SET_TIMES, .text = "missing"};
+    struct error err;
+    struct shares *shares = shares_open(spec, &err);
+    int ends[2];
+
+    assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), 0);
+    assert_int_equal(fd_send(ends[1], &question, fs_message_size(&question), NULL, 0, 0), 0);
+    close(ends[1]);
+    assert_int_equal(shares_serve(shares, ends[0], &err), 0);
+    assert_int_equal(shares_channel_ready(shares, &err), 0);
+    close(ends[0]);
+    shares_close(shares);
+}
+
 int main(void)
 {
     return unit_run(fixture_setup, fixture_teardown);
