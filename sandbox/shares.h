@@ -29,5 +29,5 @@ json_t *shares_shadows(const struct shares *shares);
 
 /* Sends the shares to a file server that has just been attached. `channel` stays the caller's. */
 int shares_serve(struct shares *shares, int channel, struct error *err);
-/* Answers what the server has asked, without waiting. */
+/* Answers what the server has asked, without waiting. That it has ended is no error. */
 int shares_channel_ready(struct shares *shares, struct error *err);

@@ -138,6 +138,14 @@ static int carry_out(const struct open_share *item, const struct fs_message *que
     return S_ISLNK(file.st_mode) ? -1 : chmod(path, question->value & allowed);
 }
 
+/* Receiving nothing does not tell: a live server can send an empty message, or shut one side. */
+static bool server_has_ended(const struct shares *shares)
+{
+    struct pollfd channel = {.fd = shares->channel};
+
+    return poll(&channel, 1, 0) > 0 && (channel.revents & POLLHUP);
+}
+
 int shares_channel_ready(struct shares *shares, struct error *err)
 {
     struct fs_message question, answer = {.kind = FS_ANSWER};
@@ -146,8 +154,8 @@ int shares_channel_ready(struct shares *shares, struct error *err)
 
     if (size < 0 && errno == EAGAIN)
         return 0;
-    if (size == 0)
-        return error_set(err, "the file server has ended");
+    if (size <= 0 && server_has_ended(shares))
+        return 0;
     if (!fs_message_is_whole(&question, size) || question.share >= shares->count)
         return error_set(err, "the file server sent a malformed message");
 

@@ -12,7 +12,8 @@ static void *supervise(void *argument)
     struct pollfd channel = {.fd = served->channel, .events = POLLIN};
     struct error err;
 
-    while (poll(&channel, 1, -1) > 0 && shares_channel_ready(served->shares, &err) == 0)
+    while (poll(&channel, 1, -1) > 0 && !(channel.revents & POLLHUP) &&
+           shares_channel_ready(served->shares, &err) == 0)
         continue;
     return NULL;
 }

@@ -307,8 +307,26 @@ TEST(a_server_that_has_ended_is_not_the_supervisors_failure)
     assert_int_equal(fd_send(ends[1], &question, fs_message_size(&question), NULL, 0, 0), 0);
     close(ends[1]);
     assert_int_equal(shares_serve(shares, ends[0], &err), 0);
-    assert_int_equal(shares_channel_ready(shares, &err), 0);
+    assert_int_equal(shares_channel_ready(shares, &err), 0); /* the question */
+    assert_int_equal(shares_channel_ready(shares, &err), 0); /* the channel's end */
     close(ends[0]);
+    shares_close(shares);
+}
+
+/* The channel would stay ready for ever, and the supervisor spin. */
+TEST(a_server_that_shuts_its_side_and_lives_on_is_refused)
+{
+    json_auto_t *spec = json_pack("{ss+}", "workspace", scratch, "/ws");
+    struct error err;
+    struct shares *shares = shares_open(spec, &err);
+    int ends[2];
+
+    assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), 0);
+    assert_int_equal(shares_serve(shares, ends[0], &err), 0);
+    assert_int_equal(shutdown(ends[1], SHUT_WR), 0);
+    assert_int_equal(shares_channel_ready(shares, &err), -1);
+    close(ends[0]);
+    close(ends[1]);
     shares_close(shares);
 }
 
