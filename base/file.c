@@ -142,8 +142,13 @@ int file_list(struct pool *pool, int dir, const char *path, struct texts *names,
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
 {
-    (void)status, (void)type, (void)walk;
-    return remove(path) < 0 && errno != ENOENT ? -1 : 0;
+    (void)status, (void)type;
+    if (remove(path) == 0 || errno == ENOENT)
+        return 0;
+
+    /* Go's module cache, for one, has directories that their owner cannot write. */
+    AUTO_FREE char *parent = must_format("%.*s", walk->base, path);
+    return errno == EACCES && walk->level && chmod(parent, S_IRWXU) == 0 ? remove(path) : -1;
 }
 
 int file_remove_tree(const char *path, struct error *err)

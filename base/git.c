@@ -41,8 +41,14 @@ int git_run(struct pool *pool, struct git git, const char *const *words, struct 
     if (git.work_tree)
         APPEND(pool, &argv, pool_format(pool, "--work-tree=%s", git.work_tree));
 
+    struct texts env = environment_for(pool, git.reach);
+    if (git.more_objects) /* a list, so a colon must be quoted */
+        APPEND(pool, &env,
+               pool_format(pool, "GIT_ALTERNATE_OBJECT_DIRECTORIES=\"%s\"", git.more_objects));
+
     struct program program = {.argv = vector_of(pool, texts_concat(pool, argv, texts_of(words))),
-                              .env = vector_of(pool, environment_for(pool, git.reach)),
+                              .env = vector_of(pool, env),
+                              .input = git.input,
                               .worst_status = git.worst_status};
     int output = program_run(&program, err);
     if (output < 0 && err->code == ENOENT)

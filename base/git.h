@@ -19,7 +19,8 @@ struct git {
     const char *directory;
     /* Optional. With these no .git file is believed. */
     const char *git_dir, *work_tree;
-    int worst_status; /* that is no failure */
+    int worst_status;                 /* that is no failure */
+    const char *input, *more_objects; /* optional: its standard input; a directory of objects */
 };
 
 /* As program_run. `words` end with NULL. */

@@ -17,7 +17,8 @@ static int join(const struct invocation *invocation, const struct agent *agent, 
         session_run(invocation->caller, plan->launch.name, true,
                     agent_command(invocation->pool, agent, invocation->rest), plan->effective, err);
 
-    cli_mention_changes(invocation->caller, plan->launch.name, plan, began);
+    cli_mention_changes(invocation->caller, plan->launch.name,
+                        &plan_users_options(invocation->pool, plan)->spec, began);
     return status;
 }
 

@@ -15,7 +15,7 @@ cli_handler cli_status, cli_list;
 cli_handler cli_logs;
 cli_handler cli_hold, cli_events, cli_request;
 cli_handler cli_mcp;
-cli_handler cli_diff, cli_apply, cli_cp, cli_image_export;
+cli_handler cli_diff, cli_apply, cli_discard, cli_cp, cli_image_export;
 cli_handler cli_history, cli_undo;
 cli_handler cli_image_pull, cli_image_import, cli_image_list, cli_image_remove, cli_image_prune;
 cli_handler cli_net_allow, cli_net_deny, cli_net_remove, cli_net_list, cli_net_on, cli_net_off,
@@ -36,7 +36,11 @@ const struct reply *cli_ask(const struct invocation *invocation, struct request 
 /* The changes that the operand, --to or --since, and the paths mean. */
 int cli_select(const struct invocation *invocation, struct selection *selection, struct error *err);
 /* At a terminal, says whether the sandbox has changed its workspace since then. */
-void cli_mention_changes(struct caller *caller, const char *sandbox, const struct plan *plan,
+void cli_mention_changes(struct caller *caller, const char *sandbox, const struct spec *spec,
                          uint64_t since_ns);
+/* `where` is "", or a space and the share's path. */
+void cli_mention_held(struct pool *pool, struct texts paths, const char *where);
+/* A line for each, but one for all of git's own. */
+void cli_print_paths(struct pool *pool, const char *verb, struct texts paths);
 /* Says on standard error what a command was denied, and what would let it through. */
 void cli_hint_at_denials(struct caller *caller, struct denials denials, const char *kept_sandbox);

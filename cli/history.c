@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/print.h"
+#include "core/review/review.h"
 
 int cli_select(const struct invocation *invocation, struct selection *selection, struct error *err)
 {
@@ -36,9 +37,7 @@ int cli_history(const struct invocation *invocation, struct error *err)
 int cli_undo(const struct invocation *invocation, struct error *err)
 {
     struct selection selection;
-    struct table table = {.pool = invocation->pool};
     struct undone undone = {0};
-    size_t of_git = 0;
 
     if (cli_select(invocation, &selection, err) < 0 ||
         history_undo(invocation->pool, &selection, &undone, err) < 0)
@@ -48,40 +47,35 @@ int cli_undo(const struct invocation *invocation, struct error *err)
     if (undone.first)
         caller_notice(invocation->caller, "taking %s back to before step %s: %s", undone.root,
                       undone.first->id, undone.first->command);
-    FOR_EACH (path, undone.paths) {
-        of_git += path_git_length(path) > 0;
-        if (!path_git_length(path))
-            TABLE_ADD(&table, "undone", path);
-    }
-    if (of_git)
-        TABLE_ADD(&table, "undone", pool_format(table.pool, "(%zu of git's own files)", of_git));
     if (!invocation->options.quiet)
-        table_print(&table);
-    fflush(stdout);
+        cli_print_paths(invocation->pool, "undone", undone.paths);
     FOR_EACH (refusal, undone.left)
         log_line("left %s: %s", refusal->path, refusal->reason);
     return undone.left.count ? EXIT_FAILURE : 0;
 }
 
-void cli_mention_changes(struct caller *caller, const char *sandbox, const struct plan *plan,
+void cli_mention_changes(struct caller *caller, const char *sandbox, const struct spec *spec,
                          uint64_t since_ns)
 {
     struct pool *pool = caller->pool;
-
-    if (caller->quiet || !isatty(STDERR_FILENO))
-        return;
-
-    const struct spec *spec = &plan_users_options(pool, plan)->spec;
-    const char *here = pool_adopt(pool, getcwd(NULL, 0));
     struct texts roots = history_roots(pool, spec);
+    bool counts = sandbox && !caller->quiet && isatty(STDERR_FILENO);
+
     FOR_EACH (root, roots) {
-        uint64_t count = history_count(
-            pool, &(struct selection){root, .sandbox = sandbox, .since_ns = since_ns});
-        const char *where = text_equals(here, root) ? "" : pool_format(pool, " %s", root);
+        struct texts held = review_list_held(pool, root, since_ns);
+        uint64_t count = counts ? history_count(pool, &(struct selection){root, .sandbox = sandbox,
+                                                                          .since_ns = since_ns})
+                                : 0;
+        const char *where =
+            (!count && !held.count) || text_equals(pool_adopt(pool, getcwd(NULL, 0)), root)
+                ? ""
+                : pool_format(pool, " %s", root);
 
         if (count)
             log_line("%" PRIu64 " file%s changed: `agentvm-kvm diff%s` shows that, and "
                      "`agentvm-kvm undo%s` takes it back",
                      count, count == 1 ? "" : "s", where, where);
+        if (!caller->quiet)
+            cli_mention_held(pool, held, where);
     }
 }

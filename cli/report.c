@@ -64,6 +64,7 @@ static void add_access(struct table *table, const struct description *sandbox)
             spec->workspace ? workspace_mode_shape.words[spec->workspace_mode] : NULL);
     add_items(table, "mount", options, OPTION_ROW(spec.mounts));
     add_items(table, "hide", options, OPTION_ROW(spec.hides));
+    add_items(table, "hold back", options, OPTION_ROW(spec.held_back));
     add_row(
         table, "network",
         pool_format(pool, "%s%s", net_mode_shape.words[spec->net],

@@ -33,7 +33,7 @@ int cli_run_timed(const struct invocation *invocation, struct phases *phases, st
         session_run(caller, lease.name, kept, plan_command(caller->pool, &plan, invocation->rest),
                     plan.effective, err);
     launch_release(&lease, &(struct error){0});
-    cli_mention_changes(caller, lease.name, &plan, began);
+    cli_mention_changes(caller, lease.name, &plan_users_options(caller->pool, &plan)->spec, began);
     if (status >= 0 && kept && !session_was_detached() && review_finish_run(caller, kept, err) < 0)
         return -1;
     return status;
@@ -97,9 +97,14 @@ int cli_exec(const struct invocation *invocation, struct error *err)
     const struct record *record = find_awake(invocation, err);
     const struct options *flags = &invocation->options;
 
-    return record ? session_run(invocation->caller, record->name, record->kept,
-                                command_of(flags, invocation->rest), flags, err)
-                  : -1;
+    if (!record)
+        return -1;
+
+    uint64_t began = clock_wall_ns();
+    int status = session_run(invocation->caller, record->name, record->kept,
+                             command_of(flags, invocation->rest), flags, err);
+    cli_mention_changes(invocation->caller, NULL, record_spec(invocation->pool, record), began);
+    return status;
 }
 
 int cli_attach(const struct invocation *invocation, struct error *err)

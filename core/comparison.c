@@ -2,6 +2,7 @@
 
 #include "base/git.h"
 #include "base/text.h"
+#include "core/repository_view.h"
 
 #define PATCH_FILE "patch"
 
@@ -13,25 +14,31 @@ const struct shape changed_file_shape = SHAPE(changed_file,
     MEMBER(changed_file, deletions, "deletions", 0),
     MEMBER(changed_file, is_binary, "binary", 0),
     MEMBER(changed_file, is_git, "git", 0),
-    MEMBER(changed_file, conflicts, "conflict", 0));
+    MEMBER(changed_file, conflicts, "conflict", 0),
+    MEMBER(changed_file, is_merged, "merged", MEMBER_SPARSE),
+    MEMBER(changed_file, is_ignored, "ignored", MEMBER_SPARSE),
+    MEMBER(changed_file, is_held, "held", MEMBER_SPARSE),
+    MEMBER(changed_file, renamed_from, "renamed-from", MEMBER_SPARSE),
+    MEMBER(changed_file, renamed_to, "renamed-to", MEMBER_SPARSE),
+    MEMBER(changed_file, commits, "commits", MEMBER_SPARSE));
 /* clang-format on */
 
 struct reader {
     struct changed_file *files;
     size_t count;
     const struct patch_output *output;
-    size_t current;
+    size_t source, current; /* the two differ in a rename */
     bool in_header;
 };
 
 /* As git quotes a name. */
-static void print_name(FILE *file, const char *before, char side, const char *path)
+static void print_name(FILE *file, const char *before, const char *side, const char *path)
 {
     bool is_plain = true;
 
     for (const char *at = path; *at; at++)
         is_plain &= *at > ' ' && *at <= '~' && !strchr("\"\\", *at);
-    fprintf(file, "%s%s%c/", before, is_plain ? "" : "\"", side);
+    fprintf(file, "%s%s%s", before, is_plain ? "" : "\"", side);
     for (const unsigned char *at = (const unsigned char *)path; *at; at++)
         fprintf(file, *at < ' ' || *at > '~' ? "\\%03o" : strchr("\"\\", *at) ? "\\%c" : "%c", *at);
     fputs(is_plain ? "" : "\"", file);
@@ -39,15 +46,26 @@ static void print_name(FILE *file, const char *before, char side, const char *pa
 
 static void print_line(const struct reader *reader, const char *line, size_t length)
 {
-    const char *path = reader->files[reader->current].path;
+    const char *old = reader->files[reader->source].path,
+               *new = reader->files[reader->current].path;
     FILE *file = reader->output->file;
+    const struct {
+        const char *start, *before, *side, *path;
+    } headers[] = {{"--- a", "--- ", "a/", old},
+                   {"+++ b", "+++ ", "b/", new},
+                   {"rename from ", "rename from ", "", old},
+                   {"rename to ", "rename to ", "", new}};
 
+    for (size_t i = 0; reader->in_header && i < ARRAY_SIZE(headers); i++) {
+        if (text_begins(line, headers[i].start)) {
+            print_name(file, headers[i].before, headers[i].side, headers[i].path);
+            fputc('\n', file);
+            return;
+        }
+    }
     if (reader->in_header && text_begins(line, "diff ")) {
-        print_name(file, "diff --git ", 'a', path);
-        print_name(file, " ", 'b', path);
-        fputc('\n', file);
-    } else if (reader->in_header && (text_begins(line, "--- a") || text_begins(line, "+++ b"))) {
-        print_name(file, *line == '-' ? "--- " : "+++ ", line[4], path);
+        print_name(file, "diff --git ", "a/", old);
+        print_name(file, " ", "b/", new);
         fputc('\n', file);
     } else if (reader->output->escapes) {
         text_print(file, line, length);
@@ -60,8 +78,14 @@ static void print_line(const struct reader *reader, const char *line, size_t len
 static void take_line(struct reader *reader, const char *line, size_t length)
 {
     if (text_begins(line, "diff --git ")) {
+        reader->source =
+            MIN(strtoul(line + strcspn(line, "0123456789"), NULL, 10), reader->count - 1);
         reader->current = MIN(strtoul(strrchr(line, '/') + 1, NULL, 10), reader->count - 1);
         reader->in_header = true;
+    }
+    if (reader->in_header && reader->source != reader->current) {
+        reader->files[reader->source].renamed_to = reader->files[reader->current].path;
+        reader->files[reader->current].renamed_from = reader->files[reader->source].path;
     }
 
     struct changed_file *file = &reader->files[reader->current];
@@ -79,6 +103,16 @@ static void close_file(FILE **file)
         fclose(*file);
 }
 
+void comparison_print_commits(const struct changed_file *file, const struct patch_output *output)
+{
+    FOR_EACH (commit, file->commits) {
+        AUTO_FREE char *line =
+            must_format("commit on %s: %s\n", repository_branch_of(file->path) ?: "HEAD", commit);
+
+        text_print(output->file, line, strlen(line));
+    }
+}
+
 /* Through a file in the stage: a patch of binary files can be larger than memory. */
 int comparison_run(struct pool *pool, const char *stage, struct changed_file *files, size_t count,
                    const struct patch_output *output, struct error *err)
@@ -88,8 +122,10 @@ int comparison_run(struct pool *pool, const char *stage, struct changed_file *fi
     AUTO_FREE char *line = NULL;
     size_t room = 0;
 
+    for (size_t i = 0; output && i < count; i++)
+        comparison_print_commits(&files[i], output);
     if (!git_text(pool, git,
-                  WORDS("diff", "--no-index", "--binary", "--no-renames", "--output", PATCH_FILE,
+                  WORDS("diff", "--no-index", "--binary", "--find-renames", "--output", PATCH_FILE,
                         "a", "b"),
                   err))
         return error_wrap(err, "git could not compare the files");

@@ -30,17 +30,13 @@ static int read_project_files(struct caller *caller, struct texts places, struct
     return 0;
 }
 
-/* A hidden path with a slash is from the workspace, but was written in `directory`: so both count.
- */
-static const struct options *anchor_hides(struct pool *pool, const struct options *options,
-                                          const char *directory, const char *workspace)
+/* A pattern with a slash is from the workspace, but was written in `directory`: so both count. */
+static struct texts anchor(struct pool *pool, struct texts patterns, const char *directory,
+                           const char *workspace)
 {
-    struct options anchored = {0};
+    struct texts anchored = {0};
 
-    if (!directory || !workspace || strcmp(directory, workspace) == 0 ||
-        (!paths_is_within(directory, workspace) && !paths_is_within(workspace, directory)))
-        return options;
-    FOR_EACH (pattern, options->spec.hides) {
+    FOR_EACH (pattern, patterns) {
         const char *slash = strchr(pattern, '/');
         bool may_be_inside =
             strpbrk(pattern, "*?[") || strstr(pattern, "./") ||
@@ -48,10 +44,23 @@ static const struct options *anchor_hides(struct pool *pool, const struct option
                             workspace);
 
         if (slash && slash[1] && may_be_inside && !paths_is_within(pattern, directory))
-            APPEND(pool, &anchored.spec.hides,
+            APPEND(pool, &anchored,
                    pool_format(pool, "%s/%s", hides_escape(pool, directory, "*?[\\"),
                                pattern + strspn(pattern, "/")));
     }
+    return anchored;
+}
+
+static const struct options *anchor_patterns(struct pool *pool, const struct options *options,
+                                             const char *directory, const char *workspace)
+{
+    struct options anchored = {0};
+
+    if (!directory || !workspace || strcmp(directory, workspace) == 0 ||
+        (!paths_is_within(directory, workspace) && !paths_is_within(workspace, directory)))
+        return options;
+    anchored.spec.hides = anchor(pool, options->spec.hides, directory, workspace);
+    anchored.spec.held_back = anchor(pool, options->spec.held_back, directory, workspace);
     return options_layer(pool, options, &anchored);
 }
 
@@ -61,8 +70,8 @@ static struct options *join_files(struct pool *pool, const struct config *own,
     struct options *joined = options_layer(pool, NULL, &own->options);
 
     FOR_EACH (config, configs)
-        joined = options_layer(pool, joined,
-                               anchor_hides(pool, &config->options, config->directory, workspace));
+        joined = options_layer(
+            pool, joined, anchor_patterns(pool, &config->options, config->directory, workspace));
     return joined;
 }
 
@@ -192,7 +201,7 @@ int plan_make(struct caller *caller, struct plan *plan, const struct options *gi
         .launch = {.mode = name ? LAUNCH_RUN : LAUNCH_THROWAWAY,
                    .project =
                        is_from_above && paths_is_within(project, workspace) ? workspace : project},
-        .flags = anchor_hides(pool, flags, here, workspace),
+        .flags = anchor_patterns(pool, flags, here, workspace),
         .misses_repository = repository && !workspace && !record && !said->spec.mounts.count,
         .own = own,
         .configs = configs,

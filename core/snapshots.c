@@ -15,6 +15,7 @@
 #define SNAPSHOT_FORMAT 2
 #define SNAPSHOT_FILE "snapshot.json"
 #define DRAFT ".draft"
+#define HELD_DRAFT ".held"
 
 struct snapshot_file {
     uint64_t format, created_ns;
@@ -249,6 +250,22 @@ int snapshots_remove(struct caller *caller, const char *name, const char *label,
     return file_remove_tree(store.draft, err);
 }
 
+static int remove_held_draft(const struct store *store, struct error *err)
+{
+    return file_remove_tree(pool_format(store->pool, "%s/" HELD_DRAFT, store->path), err);
+}
+
+/* A snapshot of format 1 has none: its changes under review are on its disk. */
+static int exchange_held(const struct store *store, struct error *err)
+{
+    if (renameat2(store->dir, HELD_DRAFT, store->sandbox, HELD_DIRECTORY, RENAME_EXCHANGE) < 0 &&
+        (errno != ENOENT ||
+         (renameat(store->dir, HELD_DRAFT, store->sandbox, HELD_DIRECTORY) < 0 &&
+          renameat(store->sandbox, HELD_DIRECTORY, store->dir, HELD_DRAFT) < 0 && errno != ENOENT)))
+        return error_errno(err, "cannot replace the changes of %s", store->name);
+    return remove_held_draft(store, err);
+}
+
 /* At each step the sandbox has a whole disk, and no memory but that disk's own. */
 static int put_in_place(const struct store *store, int snapshot, struct texts set_up,
                         struct error *err)
@@ -258,7 +275,7 @@ static int put_in_place(const struct store *store, int snapshot, struct texts se
     struct record *record =
         lock < 0 ? NULL : state_read_record(store->pool, store->sandbox, store->name, err);
 
-    if (!record || state_drop_memory(store->sandbox, err) < 0)
+    if (!record || state_drop_memory(store->sandbox, err) < 0 || exchange_held(store, err) < 0)
         return -1;
     if (renameat(store->dir, DRAFT, store->sandbox, STATE_DISK) < 0)
         return error_errno(err, "cannot replace the disk of %s", store->name);
@@ -324,6 +341,8 @@ static int restore(struct caller *caller, const char *name, const char *label, b
 
     bool starts = state_is_locked(store.sandbox) || state_has_memory(snapshot);
     if (file_remove_tree(store.draft, err) < 0 || clone_disk(snapshot, store.dir, DRAFT, err) < 0 ||
+        remove_held_draft(&store, err) < 0 ||
+        clone_held(snapshot, store.dir, HELD_DRAFT, err) < 0 ||
         put_in_place(&store, snapshot, file.is_all_set_up ? store.spec->on_create : file.set_up,
                      err) < 0) {
         file_remove_tree(store.draft, &(struct error){0});

@@ -40,6 +40,11 @@ bool workspace_file_is_in_use(int directory, const char *name)
     return is_locked(directory, name);
 }
 
+bool workspace_is_path(const char *operand)
+{
+    return strchr(operand, '/') || strcmp(operand, ".") == 0 || strcmp(operand, "..") == 0;
+}
+
 const char *workspace_locate(struct pool *pool, const char *root, const char *given)
 {
     const char *here = pool_adopt(pool, getcwd(NULL, 0));

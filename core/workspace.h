@@ -14,6 +14,8 @@ extern const struct shape refusal_shape;
  * lock on an SQLite database stands for the files beside it too.
  */
 bool workspace_file_is_in_use(int directory, const char *name);
+/* Whether an operand names a directory, and not a sandbox. */
+bool workspace_is_path(const char *operand);
 /* The absolute path that a user means: from the current directory if that is in `root`, as git
  * does. */
 const char *workspace_locate(struct pool *pool, const char *root, const char *given);

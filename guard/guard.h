@@ -1,6 +1,7 @@
 /*
- * What a guest may see of the user's files and write into them: hidden paths, and the git guard.
- * The file server asks before each change, and so does `apply`. docs/workspace.md has the rules.
+ * What a guest may see of the user's files and write into them: hidden paths, files that the host
+ * runs by itself, and the git guard. The file server asks before each change, and so does `apply`.
+ * docs/workspace.md has the rules.
  *
  * The guard looks at the disk afresh for each answer, so its caller makes one change at a time.
  * Results are negative errnos. A refusal is -EPERM, and is explained on standard error.
@@ -16,12 +17,17 @@
 #define GUARD_CONTENT_MAX (256 * MIB)  /* of a file that is judged: the index of a vast project */
 #define GUARD_INSPECTED_MAX (1U << 20) /* entries looked at to answer one question */
 
+#define GUARD_DRAFT                                                                                \
+    ".agentvm-apply" /* a file that `apply` is writing, which no guest may touch                   \
+                      */
+
 /* A shared directory. */
 struct guard_root {
     int fd;
     const char *host, *guest; /* absolute, and free of links */
     /* Optional. Gets the line that explains each refusal of the git guard. */
     void (*refused)(const struct guard_root *root, const char *line);
+    bool is_own; /* the product's directory for an agent, in which no program of the host is run */
 };
 
 /* A path in one, with no link, "." or ".." before its last component. */
@@ -32,18 +38,21 @@ struct guard_path {
 
 enum guard_effect {
     GUARD_HIDDEN,
-    GUARD_FROZEN, /* git on the host runs it or obeys it: it can be read and removed, no more */
+    GUARD_HOOKED,  /* git on the host runs it or obeys it, so a change is held back */
+    GUARD_AUTORUN, /* the same for other programs */
     GUARD_EFFECTS,
 };
 
 struct guard {
-    bool git;   /* the git guard is on */
-    bool hides; /* some rule is GUARD_HIDDEN */
+    bool git;     /* the git guard is on */
+    bool autorun; /* guard_add_autorun has been called */
+    bool hides;   /* some rule is GUARD_HIDDEN */
     unsigned rule_count;
     struct guard_rule {
         enum guard_effect effect;
         char *pattern; /* an absolute glob, where a component "**" stands for any number of them */
         char **components;
+        uint64_t initials; /* what a path must have in order to match, as a quick first test */
     } rules[GUARD_RULES_MAX];
 };
 
@@ -77,13 +86,21 @@ int guard_refuse(const struct guard_path *path, const char *reason, ...) PRINTF_
 /* A rule covers what it matches and all below that. `glob` follows the literal path `directory`. */
 int guard_add_rule(struct guard *guard, enum guard_effect effect, const char *directory,
                    const char *glob);
+/* Adds the table of files that the host runs by itself. */
+int guard_add_autorun(struct guard *guard);
 void guard_free(struct guard *guard);
 bool guard_covers(const struct guard *guard, enum guard_effect effect,
                   const struct guard_path *path);
 
 /*
- * Freezes the hooks and settings that a repository at `directory`, if there is one, keeps among
- * ordinary files. Call it for each directory from the root down, before a change below them.
+ * Whether a change to a file of that type must wait for the user. Ask this first: the guard_may
+ * functions take it that the user has agreed. No directory is held back.
+ */
+bool guard_holds(const struct guard *guard, const struct guard_path *path, mode_t type);
+
+/*
+ * Adds rules for the hooks and settings that a repository at `directory`, if there is one, keeps
+ * among ordinary files. Call it for each directory from the root down, before a change below them.
  */
 int guard_survey(struct guard *guard, const struct guard_path *directory);
 /* The same for the user's own git settings and the repositories around a root. Not confined. */
@@ -93,7 +110,10 @@ int guard_survey_host(struct guard *guard, const struct guard_root *root);
 int guard_may_create(const struct guard *guard, const struct guard_path *path, mode_t type,
                      const char *link_target);
 int guard_may_change(const struct guard *guard, const struct guard_path *path);
-/* For a rename or a hard link. Unless the answer is GUARD_FREE, only guard_install may do it. */
+/*
+ * For a rename or a hard link. Unless the answer is GUARD_FREE, only guard_install may do it.
+ * -EXDEV is for a directory whose files must be moved one by one, as some would be held back.
+ */
 int guard_may_move(const struct guard *guard, const struct guard_path *from,
                    const struct guard_path *to);
 
@@ -107,5 +127,8 @@ int guard_install(enum guard_kind kind, const struct guard_path *from, const str
 /* Whether a file that holds `before` may come to hold `after`. */
 int guard_judge(enum guard_kind kind, const struct guard_path *path, struct guard_content before,
                 struct guard_content after);
+/* Whether two of git's indexes stage the same, whatever times and sizes they have noted. */
+bool guard_indexes_agree(const struct guard_path *path, struct guard_content one,
+                         struct guard_content other);
 /* All of an open file, and a NUL. The bytes are the caller's to free. */
 int guard_read(int fd, struct guard_content *content);

@@ -8,6 +8,7 @@
 
 #define HEADER_SIZE 12
 #define STAT_SIZE 40
+#define MODE_AT 24
 #define EXTENSION_HEADER_SIZE 8
 #define NAME_LENGTH_MASK 0xfff
 #define FLAG_EXTENDED 0x4000
@@ -16,6 +17,9 @@ struct reader {
     const unsigned char *at, *end;
     uint32_t version;
     size_t hash_size;
+    uint32_t left;              /* entries */
+    const unsigned char *entry; /* the last that was read */
+    size_t entry_size;          /* up to its name */
     char name[PATH_MAX];
     size_t name_length;
 };
@@ -62,7 +66,11 @@ static bool read_entry(struct reader *reader)
     unsigned flags = (unsigned)reader->at[-2] << 8 | reader->at[-1];
     if (reader->version < 4)
         reader->name_length = 0;
-    if ((flags & FLAG_EXTENDED && !skip(reader, 2)) || (reader->version == 4 && !cut_name(reader)))
+    if (flags & FLAG_EXTENDED && !skip(reader, 2))
+        return false;
+    reader->entry = start;
+    reader->entry_size = (size_t)(reader->at - start);
+    if (reader->version == 4 && !cut_name(reader))
         return false;
 
     size_t added = strnlen((const char *)reader->at, (size_t)(reader->end - reader->at));
@@ -103,22 +111,47 @@ static bool read_extensions(struct reader *reader)
     return true;
 }
 
-int index_judge(const struct guard_path *path, struct guard_content index)
+static bool read_header(struct reader *reader, struct guard_content index)
 {
     const unsigned char *bytes = (const unsigned char *)index.bytes;
-    struct reader reader = {.hash_size = config_hash_size(path)};
-    bool whole = index.size >= HEADER_SIZE + reader.hash_size && !memcmp(bytes, "DIRC", 4);
 
-    if (whole) {
-        reader.at = bytes + HEADER_SIZE;
-        reader.end = bytes + index.size - reader.hash_size;
-        reader.version = number_at(bytes + 4);
-        whole = reader.version >= 2 && reader.version <= 4;
-    }
-    for (uint32_t left = whole ? number_at(bytes + 8) : 0; left && whole; left--)
+    if (index.size < HEADER_SIZE + reader->hash_size || memcmp(bytes, "DIRC", 4) != 0)
+        return false;
+    reader->at = bytes + HEADER_SIZE;
+    reader->end = bytes + index.size - reader->hash_size;
+    reader->version = number_at(bytes + 4);
+    reader->left = number_at(bytes + 8);
+    return reader->version >= 2 && reader->version <= 4;
+}
+
+int index_judge(const struct guard_path *path, struct guard_content index)
+{
+    struct reader reader = {.hash_size = config_hash_size(path)};
+    bool whole = read_header(&reader, index);
+
+    for (; whole && reader.left; reader.left--)
         if ((whole = read_entry(&reader)) && !stays_in_worktree(reader.name))
             return guard_refuse(path, "a checkout would write %.200s", reader.name);
     if (!whole || !read_extensions(&reader))
         return guard_refuse(path, "it is not a whole index, or has a table of offsets");
     return 0;
+}
+
+static bool entries_agree(const struct reader *one, const struct reader *other)
+{
+    return one->entry_size == other->entry_size && strcmp(one->name, other->name) == 0 &&
+           number_at(one->entry + MODE_AT) == number_at(other->entry + MODE_AT) &&
+           memcmp(one->entry + STAT_SIZE, other->entry + STAT_SIZE, one->entry_size - STAT_SIZE) ==
+               0;
+}
+
+bool guard_indexes_agree(const struct guard_path *path, struct guard_content one,
+                         struct guard_content other)
+{
+    struct reader left = {.hash_size = config_hash_size(path)}, right = left;
+    bool agree = read_header(&left, one) && read_header(&right, other) && left.left == right.left;
+
+    for (; agree && left.left; left.left--)
+        agree = read_entry(&left) && read_entry(&right) && entries_agree(&left, &right);
+    return agree;
 }

@@ -37,7 +37,11 @@ DIR *listing_open(int directory, const char *name);
 /* Passes over "." and "..". Gives 1, or 0 at the end. */
 int listing_next(DIR *listing, const char **name, mode_t *type);
 
-/* rules.c. Both refuse. */
+/* autorun.c: globs that count at any depth. It ends with NULL. */
+extern const char *const guard_autorun_paths[];
+
+/* rules.c. The two checks refuse. */
+bool rules_hold(const struct guard *guard, const struct guard_path *path, mode_t type);
 int rules_check_place(const struct guard *guard, const struct guard_path *path, mode_t type);
 int rules_check_move(const struct guard *guard, const struct guard_path *from,
                      const struct guard_path *to, mode_t type);

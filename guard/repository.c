@@ -138,6 +138,18 @@ static bool is_sample(const char *name)
     return suffix && !strcmp(suffix, ".sample");
 }
 
+static bool is_hook(unsigned parent, const char *name, mode_t type)
+{
+    return parent & IN_HOOKS && !S_ISDIR(type) && !(S_ISREG(type) && is_sample(name));
+}
+
+bool guard_holds(const struct guard *guard, const struct guard_path *path, mode_t type)
+{
+    return rules_hold(guard, path, type) || is_named(path_name(path), GUARD_DRAFT) ||
+           (guard->git && strcasestr(path->text, "/hooks/") &&
+            is_hook(role_around(path), path_name(path), type));
+}
+
 /* The kind of a file of that type at `path`, in a directory with the role `parent`. */
 static int check_entry(unsigned parent, const struct guard_path *path, mode_t type,
                        const char *link_target)
@@ -147,10 +159,8 @@ static int check_entry(unsigned parent, const struct guard_path *path, mode_t ty
 
     if (kind == GUARD_GITFILE && parent & IN_DOT_GIT)
         return guard_refuse(path, "a checkout there would write into a repository");
-    if (S_ISDIR(type))
+    if (S_ISDIR(type) || (!kind && is_hook(parent, name, type)))
         return GUARD_FREE;
-    if (parent & IN_HOOKS && !(S_ISREG(type) && is_sample(name)))
-        return guard_refuse(path, "git on the host would run a hook");
     if (!S_ISREG(type) && (kind || role_of_part(parent, name)))
         return guard_refuse(path, "git on the host would follow it");
     if (S_ISLNK(type) && parent & IN_REPOSITORY && strcmp(link_target, LINK_PROBE) != 0)
@@ -165,6 +175,8 @@ static int check_existing(unsigned parent, const struct guard_path *path, mode_t
 
     if (S_ISLNK(type) && readlinkat(directory, name, target, sizeof(target) - 1) < 0)
         return -errno;
+    if (is_hook(parent, path_name(path), type))
+        return guard_refuse(path, "git on the host would run a hook");
     return check_entry(parent, path, type, target);
 }
 

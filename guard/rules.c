@@ -1,8 +1,9 @@
 /*
- * Hidden and frozen paths. A pattern is followed one component at a time, as the set of positions
- * in it that the path so far can have reached. A directory may move freely if that set is the same
- * at both ends; otherwise what is in it decides.
+ * Paths that are hidden or held back. A pattern is followed one component at a time, as the set of
+ * positions in it that the path so far can have reached. A directory may move freely if that set is
+ * the same at both ends; otherwise what is in it decides.
  */
+#include <ctype.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 
@@ -14,10 +15,27 @@
 #define DEPTH_MAX 64 /* of a search, which holds a descriptor for each level */
 #define GLOB_CHARACTERS "*?[\\"
 
+/* Packages bring their authors' settings along by the hundred, and nobody opens an editor there. */
+#define PACKAGES "node_modules"
+
 struct progress {
     uint64_t positions;
     bool by_name; /* the last step matched a component that is not "**" */
 };
+
+/* One bit, from the first two characters of a component. */
+static uint64_t initials_of(const char *name)
+{
+    int second = name[0] && name[1] != '/' ? tolower((unsigned char)name[1]) : 0;
+
+    return BIT((tolower((unsigned char)name[0]) * 7 + second) % 64);
+}
+
+static bool has_plain_initials(const char *component)
+{
+    return strcspn(component, GLOB_CHARACTERS) >= strnlen(component, 2) && isascii(component[0]) &&
+           isascii(component[1]);
+}
 
 int guard_add_rule(struct guard *guard, enum guard_effect effect, const char *directory,
                    const char *glob)
@@ -42,6 +60,7 @@ int guard_add_rule(struct guard *guard, enum guard_effect effect, const char *di
     char **components = must_alloc((COMPONENTS_MAX + 1) * sizeof(char *) + size);
     char *rest = memcpy(components + COMPONENTS_MAX + 1, pattern, size);
     unsigned count = 0;
+    uint64_t initials = 0;
 
     for (char *name; (name = strsep(&rest, "/"));) {
         if (count == COMPONENTS_MAX || size > PATH_MAX) {
@@ -51,8 +70,11 @@ int guard_add_rule(struct guard *guard, enum guard_effect effect, const char *di
         if (*name && strcmp(name, ".") != 0)
             components[count++] = name;
     }
+    /* The first name behind a leading "**", which a link on the way has too. */
+    if (count > 1 && !strcmp(components[0], "**") && has_plain_initials(components[1]))
+        initials = initials_of(components[1]);
     guard->rules[guard->rule_count++] =
-        (struct guard_rule){effect, must_format("%s", pattern), components};
+        (struct guard_rule){effect, must_format("%s", pattern), components, initials};
     guard->hides |= effect == GUARD_HIDDEN;
     return 0;
 }
@@ -64,7 +86,7 @@ void guard_free(struct guard *guard)
         free(guard->rules[guard->rule_count].components);
     }
     guard->rule_count = 0;
-    guard->hides = false;
+    guard->hides = guard->autorun = false;
 }
 
 static bool is_any_depth(const char *component)
@@ -90,7 +112,8 @@ static struct progress step(const struct guard_rule *rule, uint64_t positions, c
         const char *component = rule->components[position];
 
         if (is_any_depth(component)) {
-            next.positions |= reach(rule, position);
+            if (rule->effect != GUARD_AUTORUN || strcmp(name, PACKAGES) != 0)
+                next.positions |= reach(rule, position);
         } else if (strpbrk(component, GLOB_CHARACTERS) ? !fnmatch(component, name, FNM_CASEFOLD)
                                                        : is_named(name, component)) {
             next.positions |= reach(rule, position + 1);
@@ -110,11 +133,14 @@ static struct progress follow(const struct guard_rule *rule, const struct guard_
         size_t length = strcspn(++at, "/");
 
         *(char *)mempcpy(name, at, MIN(length, NAME_MAX)) = '\0';
-        progress = step(rule, progress.positions, name);
         at += length;
-        /* What the user shares by name is not hidden by a rule for a directory around it. */
-        if (at <= root_end && rule->effect == GUARD_HIDDEN)
-            progress.positions &= ~MATCHED;
+
+        struct progress next = step(rule, progress.positions, name);
+        /* What the user shares by name is not covered by a rule for a directory around it. */
+        if (at <= root_end && rule->effect != GUARD_HOOKED)
+            next.positions &= ~MATCHED;
+        if (at > root_end || rule->effect != GUARD_AUTORUN || next.positions)
+            progress = next;
     }
     return progress;
 }
@@ -130,8 +156,8 @@ bool guard_covers(const struct guard *guard, enum guard_effect effect,
 
 static int refuse(const struct guard_rule *rule, const struct guard_path *path)
 {
-    if (rule->effect == GUARD_FROZEN)
-        return guard_refuse(path, "git on the host runs or obeys %.256s", rule->pattern);
+    if (rule->effect != GUARD_HIDDEN)
+        return -EXDEV;
     log_limited("refused %.1024s, because %.256s is hidden", path->text, rule->pattern);
     return -EPERM;
 }
@@ -146,10 +172,30 @@ static bool offends(const struct guard_rule *rule, struct progress progress, mod
 
 int rules_check_place(const struct guard *guard, const struct guard_path *path, mode_t type)
 {
-    for (unsigned i = 0; i < guard->rule_count; i++)
-        if (offends(&guard->rules[i], follow(&guard->rules[i], path), type))
-            return refuse(&guard->rules[i], path);
+    for (const struct guard_rule *rule = guard->rules; rule < guard->rules + guard->rule_count;
+         rule++)
+        if (rule->effect == GUARD_HIDDEN && offends(rule, follow(rule, path), type))
+            return refuse(rule, path);
     return 0;
+}
+
+static bool holds_in(const struct guard_rule *rule, const struct guard_root *root)
+{
+    return rule->effect == GUARD_HOOKED || (rule->effect == GUARD_AUTORUN && !root->is_own);
+}
+
+bool rules_hold(const struct guard *guard, const struct guard_path *path, mode_t type)
+{
+    uint64_t initials = 0;
+
+    for (const char *slash = path->text; slash; slash = strchr(slash + 1, '/'))
+        initials |= initials_of(slash + 1);
+    for (const struct guard_rule *rule = guard->rules; rule < guard->rules + guard->rule_count;
+         rule++)
+        if (holds_in(rule, path->root) && !(rule->initials & ~initials) &&
+            offends(rule, follow(rule, path), type))
+            return true;
+    return false;
 }
 
 struct search {
@@ -189,8 +235,15 @@ int rules_check_move(const struct guard *guard, const struct guard_path *from,
 {
     for (unsigned i = 0; i < guard->rule_count; i++) {
         struct search search = {.rule = &guard->rules[i]};
-        struct progress here = follow(search.rule, from), there = follow(search.rule, to);
+        bool hides = search.rule->effect == GUARD_HIDDEN;
 
+        if (!hides && !(S_ISDIR(type) && holds_in(search.rule, from->root)))
+            continue;
+
+        struct progress here = follow(search.rule, from), there = follow(search.rule, to);
+        /* One .vscode must not take the place of another. */
+        if (!hides && there.by_name && here.positions == there.positions)
+            here.positions = 0;
         if (offends(search.rule, there, type))
             return refuse(search.rule, to);
         if (offends(search.rule, here, type) ||

@@ -42,23 +42,23 @@ static const char *glob_below(const char *pattern, const char *directory)
  * As in .gitignore, a bare name is at any depth, and a path with a slash is from the workspace. One
  * that begins with a slash may mean the host's path, the guest's, or that too.
  */
-static int hide(struct guard *guard, const char *pattern, const struct guard_root *root,
-                bool is_workspace)
+static int add_pattern(struct guard *guard, enum guard_effect effect, const char *pattern,
+                       const struct guard_root *root, bool is_workspace)
 {
     const char *slash = strchr(pattern, '/');
 
     if (*pattern != '/' && (!slash || !slash[1])) {
         AUTO_FREE char *anywhere = must_format("**/%s", pattern);
 
-        return guard_add_rule(guard, GUARD_HIDDEN, root->host, anywhere);
+        return guard_add_rule(guard, effect, root->host, anywhere);
     }
     if (*pattern == '/') {
         AUTO_FREE char *resolved = paths_resolve(pattern);
         const char *rest = guard_below(resolved, root->host) ?: glob_below(resolved, root->host) ?: guard_below(pattern, root->guest);
 
         if (rest)
-            return guard_add_rule(guard, GUARD_HIDDEN, root->host, rest);
-        if (strpbrk(pattern, "*?[\\") && guard_add_rule(guard, GUARD_HIDDEN, "", resolved) < 0)
+            return guard_add_rule(guard, effect, root->host, rest);
+        if (strpbrk(pattern, "*?[\\") && guard_add_rule(guard, effect, "", resolved) < 0)
             return -1;
     }
     if (!is_workspace)
@@ -67,18 +67,26 @@ static int hide(struct guard *guard, const char *pattern, const struct guard_roo
     AUTO_FREE char *whole = must_format("%s/%s", root->host, pattern);
     AUTO_FREE char *behind_links = paths_resolve(whole);
     const char *other = guard_below(behind_links, root->host);
-    return guard_add_rule(guard, GUARD_HIDDEN, root->host, pattern)
-               ?: other ? guard_add_rule(guard, GUARD_HIDDEN, root->host, other)
+    return guard_add_rule(guard, effect, root->host, pattern)
+               ?: other ? guard_add_rule(guard, effect, root->host, other)
                         : 0;
 }
 
-int guard_add_root(struct guard *guard, struct texts hides, const struct guard_root *root,
+static int refuse_pattern(const char *option, const char *pattern, struct error *err)
+{
+    return error_usage(err, "--%s %s: the pattern is too long, or one of more than %d", option,
+                       pattern, GUARD_RULES_MAX);
+}
+
+int guard_add_root(struct guard *guard, const struct spec *spec, const struct guard_root *root,
                    bool is_workspace, struct error *err)
 {
-    FOR_EACH (pattern, hides)
-        if (hide(guard, pattern, root, is_workspace) < 0)
-            return error_usage(err, "--hide %s: the pattern is too long, or one of more than %d",
-                               pattern, GUARD_RULES_MAX);
+    FOR_EACH (pattern, spec->hides)
+        if (add_pattern(guard, GUARD_HIDDEN, pattern, root, is_workspace) < 0)
+            return refuse_pattern("hide", pattern, err);
+    FOR_EACH (pattern, spec->held_back)
+        if (add_pattern(guard, GUARD_AUTORUN, pattern, root, is_workspace) < 0)
+            return refuse_pattern("hold-back", pattern, err);
     /* There the guest would find the device process's own memory. */
     if (!root->host[1] && (guard_add_rule(guard, GUARD_HIDDEN, "/proc", "") < 0 ||
                            guard_add_rule(guard, GUARD_HIDDEN, "/sys", "") < 0))

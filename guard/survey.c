@@ -1,7 +1,7 @@
 /*
- * Finds the ordinary files that the user's repositories run or obey, and freezes them: a
- * core.hooksPath, included settings, hooks that are links. Only the user can have made these
- * arrangements, since the guard lets no guest make them.
+ * Finds the ordinary files that the user's repositories run or obey, and freezes them, so that
+ * changes are held back: a core.hooksPath, included settings, hooks that are links. Only the user
+ * can have made these arrangements, since the guard lets no guest make them.
  */
 #include <fcntl.h>
 #include <stdio.h>
@@ -39,7 +39,7 @@ static void note_failure(struct survey *survey, const char *path, int result)
 
 static void add_rule(struct survey *survey, const char *directory, const char *glob)
 {
-    int result = guard_add_rule(survey->guard, GUARD_FROZEN, directory, glob);
+    int result = guard_add_rule(survey->guard, GUARD_HOOKED, directory, glob);
 
     if (result < 0)
         survey->failure = result;
@@ -243,16 +243,37 @@ static int conclude(const struct survey *survey, const struct guard_path *direct
                                                    : strerrordesc_np(-survey->failure));
 }
 
+/* As when .envrc, or all of .claude, is a link into the project. */
+static void survey_autorun_links(struct survey *survey, const char *directory)
+{
+    for (const char *const *glob = guard_autorun_paths; *glob; glob++) {
+        AUTO_FREE char *path = join(directory, *glob);
+        AUTO_FREE char *first = must_format("%s/%.*s", directory, (int)strcspn(*glob, "/"), *glob);
+        struct stat file;
+
+        if (strchr(*glob, '*') || fstatat(AT_FDCWD, first, &file, AT_SYMLINK_NOFOLLOW) < 0)
+            continue;
+        if (S_ISLNK(file.st_mode))
+            freeze(survey, path);
+        else
+            freeze_if_link(survey, path);
+    }
+}
+
 int guard_survey(struct guard *guard, const struct guard_path *directory)
 {
     struct survey survey = {guard, directory->root, .worktree = directory->text};
     const char *relative = guard_path_relative(directory);
 
-    if (!guard->git || strstr(directory->text, "/.git/") || !strcmp(path_name(directory), ".git"))
+    if (strstr(directory->text, "/.git/") || !strcmp(path_name(directory), ".git"))
         return 0;
-    if (path_has(directory->root->fd, relative, ".git"))
+
+    bool is_worktree = path_has(directory->root->fd, relative, ".git");
+    if (guard->autorun && !directory->root->is_own && (is_worktree || !strcmp(relative, ".")))
+        survey_autorun_links(&survey, directory->text);
+    if (guard->git && is_worktree)
         survey_worktree(&survey, directory->text);
-    if (is_repository(directory->root->fd, relative, NULL))
+    if (guard->git && is_repository(directory->root->fd, relative, NULL))
         survey_repository(&survey, directory->text);
     return conclude(&survey, directory);
 }

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "guest-init/review.h"
+#include "guest-init/format_1.h"
 #include "guest-init/root.h"
 #include "guest-init/user.h"
 #include "proto/json.h"
@@ -38,10 +38,10 @@ static int set_owner(const char *name, struct error *err)
 static int mount_share(const json_t *share, const char *source, struct error *err)
 {
     const char *target = json_get_text(share, "guest");
+    uint64_t reviewed_since = (uint64_t)json_get_number(share, "reviewed-since");
 
-    if (json_get_flag(share, "review"))
-        return review_mount(source, target, err);
-    if (root_bind(AT_FDCWD, source, target, err) < 0)
+    if ((reviewed_since && format_1_replay(source, reviewed_since, err) < 0) ||
+        root_bind(AT_FDCWD, source, target, err) < 0)
         return -1;
     /* The server refuses writes in any case. This lets programs see that beforehand. */
     if (json_get_flag(share, "read-only") &&

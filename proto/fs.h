@@ -2,10 +2,10 @@
  * The channel between the file server and the supervisor. A packet is one fs_message, cut off
  * after the NUL of its text.
  *
- * Before it is confined the server receives the setup: shares, rules, shadows and histories, then
- * FS_SERVE. From then on it only asks, one thing at a time, for what its confinement keeps it from
- * doing, and waits for an FS_ANSWER. The supervisor checks each question as it would the guest's
- * own.
+ * Before it is confined the server receives the setup: shares, rules, shadows, histories and
+ * stores, then FS_SERVE. From then on it only asks, one thing at a time, for what its confinement
+ * keeps it from doing, and waits for an FS_ANSWER. The supervisor checks each question as it would
+ * the guest's own.
  */
 #pragma once
 
@@ -25,6 +25,7 @@ enum fs_message_kind {
     FS_RULE,       /* `value` is a guard_effect, and the text is its pattern */
     FS_SHADOW,     /* the text, a path in `share`, shows as an empty directory to mount on */
     FS_HISTORY,    /* comes with the directory for the journals of `share` */
+    FS_STORE,      /* comes with the store for the changes to `share` that are held back */
     FS_SERVE,      /* comes with the file of a journal_cue, if any share has a history */
 
     /* Opens a single-file share anew. `value` is O_RDONLY, O_WRONLY, O_RDWR or O_PATH. */
@@ -38,12 +39,15 @@ enum fs_message_kind {
     FS_LOCKED,
     FS_REFUSED, /* the text says what the git guard has refused, and why. It gets no answer */
     FS_UNKEPT,  /* the same for a change whose old content could not be kept */
+    FS_HELD, /* the text is the host's path of a file in a live share whose change is held back */
 };
 
 enum fs_flag {
     FS_READ_ONLY = 1 << 0, /* on FS_SHARE */
     FS_GIT_GUARD = 1 << 1, /* on FS_SERVE */
     FS_NO_ANSWER = 1 << 2, /* on FS_LOCKED: the server does not wait */
+    FS_HOLDS_ALL = 1 << 3, /* on FS_SHARE: review mode */
+    FS_AUTORUN = 1 << 4,   /* on FS_SERVE: what the host runs by itself is held back */
 };
 
 struct fs_message {

@@ -366,12 +366,13 @@ int agentvm_copy_out(const char *name, const char *guest_path, const char *host_
  */
 int agentvm_export(const char *name, int fd, struct agentvm_error *error);
 
-/* ---- Review mode. These run the host's git. A sandbox that is stopped stays so. ---- */
+/* ---- Review mode, and what a live share holds back. These run the host's git. ---- */
 
 /*
  * Changes lists what the guest has changed in the workspace, and diff gives that as a patch.
  *
- * name      A sandbox with the option "workspace-mode=review".
+ * name      A sandbox with the option "workspace-mode=review". For the files that a live share
+ *           holds back, it is another sandbox's, or the share's directory with a slash in it.
  * paths     Ended by NULL; or NULL for all. A relative one starts at the working directory if that
  *           is in the workspace, and else at its top, as those in the results do.
  * size      Gets the number of bytes. May be NULL.
@@ -388,10 +389,19 @@ char *agentvm_diff(const char *name, const char *const *paths, size_t *size,
  * name, paths  As for agentvm_diff.
  * force        Whether to overwrite what has changed on the host too.
  * Returns      JSON to free(), as from `agentvm-kvm apply --json`.
- * Security     What a live share's guard would refuse, such as a git hook, is refused here too.
+ * Security     What a live share's guard would refuse is refused here too. So is a git hook that
+ *              agentvm_diff has not given, and whatever has changed since the last of those two.
  */
 char *agentvm_apply(const char *name, const char *const *paths, int force,
                     struct agentvm_error *error);
+
+/*
+ * Drops changes for good, so that the guest sees the host's files again.
+ *
+ * name, paths  As for agentvm_diff, but there must be a path. "." is all of the workspace.
+ * Returns      JSON to free(), as from `agentvm-kvm discard --json`.
+ */
+char *agentvm_discard(const char *name, const char *const *paths, struct agentvm_error *error);
 
 /* ---- Undo: what guests have changed in a live share. These need no sandbox to be there. ---- */
 
@@ -399,11 +409,12 @@ char *agentvm_apply(const char *name, const char *const *paths, int force,
  * History lists the steps, diff gives some as a patch, and undo takes them back, as a further step.
  *
  * where     The share's directory, with a slash in it; or the name of a sandbox, for its workspace.
- * step      From the list: that one and all later ones. NULL for the last run that changed
- * something. paths     Files or directories of the share, ended by NULL; or NULL for all. size Gets
- * the number of bytes. May be NULL. Returns   JSON to free(), as from `agentvm-kvm history --json`
- * and `agentvm-kvm undo --json`; or the patch and a NUL, to free(). It is no failure that undo
- * leaves some paths as they are. Security  The patch is raw, and can drive a terminal.
+ * step      From the list: that one and all later ones. NULL for the last run with a change.
+ * paths     Files or directories of the share, ended by NULL; or NULL for all.
+ * size      Gets the number of bytes. May be NULL.
+ * Returns   JSON to free(), as from `agentvm-kvm history --json` and `agentvm-kvm undo --json`; or
+ *           the patch and a NUL, to free(). It is no failure that undo leaves some paths.
+ * Security  The patch is raw, and can drive a terminal.
  */
 char *agentvm_history(const char *where, struct agentvm_error *error);
 char *agentvm_history_diff(const char *where, const char *step, const char *const *paths,

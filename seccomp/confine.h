@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 
-#define CONFINE_GRANTS_MAX 256 /* bounds the shares of a sandbox */
+#define CONFINE_GRANTS_MAX 512 /* a share takes up to three */
 
 enum confine_policy {
     CONFINE_VMM,

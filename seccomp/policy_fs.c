@@ -21,6 +21,7 @@ static const struct policy_rule rules[] = {
     ALLOW_IF(fcntl, ARG_INT_IS(1, F_SETFL), ARG_INT_IS(2, 0)),
     ALLOW_IF(fcntl, ARG_INT_IS(1, F_GETFL)), /* fdopendir */
     ALLOW_IF(fcntl, ARG_INT_IS(1, F_SETFD)),
+    ALLOW(dup3), /* an open file becomes its held copy */
 
     ALLOW(statx), /* looking, which Landlock does not govern either */
     ALLOW(newfstatat),

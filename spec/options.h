@@ -8,7 +8,7 @@
 
 #include "spec/spec.h"
 
-#define OPTION_FIELDS_SIZE 704
+#define OPTION_FIELDS_SIZE 768
 
 /* Zeroed, it says nothing. */
 struct options {
@@ -27,8 +27,8 @@ struct options {
     struct texts removals;
     const char *base, *title, *output, *to, *since;
     uint64_t runs, parallel, max_output;
-    bool resume, update, draft, quiet, json, force, stat, follow, stopped, all, with_workspace,
-        help, version;
+    bool resume, update, draft, quiet, json, force, stat, patch, follow, stopped, all,
+        with_workspace, help, version;
 
     bool given[OPTION_FIELDS_SIZE]; /* by the offset of a field that is no list */
 };

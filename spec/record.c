@@ -101,12 +101,13 @@ static int check_transition(const char *name, const struct options *before,
                         "the sandbox %s was made with another --%s, which cannot change: "
                         "`agentvm-kvm destroy %s` makes way for a new one",
                         name, row->name, name);
-    /* The changes on its disk are to one directory, and must not drop out of sight. */
+    /* Its changes are to one directory, which may be renamed, and must not drop out of sight. */
     if (reviewed != (after->spec.workspace_mode == WORKSPACE_REVIEW) ||
-        (reviewed && !text_equals(before->spec.workspace, after->spec.workspace)))
+        (reviewed && !text_equals(before->spec.workspace, after->spec.workspace) &&
+         access(before->spec.workspace, F_OK) == 0))
         return error_of(err, ERROR_REFUSED,
                         "the sandbox %s cannot enter or leave review mode, or review another "
-                        "directory: use another --name",
+                        "directory while its own is there: use another --name",
                         name);
     if (has_guest && (row = options_difference(before, after, OPTION_SANDBOX, OPTION_LIVE)))
         return error_of(

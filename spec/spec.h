@@ -40,8 +40,8 @@ struct spec {
     const char *workspace; /* or NULL */
     enum workspace_mode workspace_mode;
     struct mounts mounts;
-    struct texts hides, shadows;
-    bool no_git_guard, share_home, no_undo;
+    struct texts hides, held_back, shadows;
+    bool no_git_guard, no_hold_back, share_home, no_undo;
     uint64_t undo_limit;
 
     const char *image;

@@ -17,10 +17,11 @@ static json_t *describe_shares(const struct sandbox *sandbox)
 
     for (unsigned i = 0; i < shares_count(sandbox->shares); i++) {
         const struct share *share = shares_get(sandbox->shares, i);
-        bool reviewed = i == 0 && sandbox->spec->workspace_mode == WORKSPACE_REVIEW;
 
-        json_array_append_new(list, json_pack("{sssbsb}", "guest", share->guest, "read-only",
-                                              share->read_only, "review", reviewed));
+        json_array_append_new(
+            list, json_pack("{sssbsI}", "guest", share->guest, "read-only",
+                            share->read_only && !share->is_reviewed, "reviewed-since",
+                            (json_int_t)(share->is_reviewed ? sandbox->record->created_ns : 0)));
     }
     return list;
 }

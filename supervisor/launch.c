@@ -4,7 +4,9 @@
 #include <sys/file.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/paths.h"
+#include "history/held.h"
 #include "spec/state.h"
 #include "wire/message.h"
 
@@ -46,6 +48,17 @@ static int make_disk(const struct sandbox *sandbox, struct error *err)
     if (sandbox->kept && (fsync(disk) < 0 || renameat(dir, DISK_DRAFT, dir, STATE_DISK) < 0))
         return error_errno(err, "cannot store the sandbox's disk");
     return fd_take(&disk);
+}
+
+/* A new sandbox has nothing to migrate. */
+static int make_store(struct sandbox *sandbox, struct error *err)
+{
+    AUTO_CLOSE int store = file_open_dir(
+        state_path(&sandbox->pool, pool_format(&sandbox->pool, "%s/" HELD_DIRECTORY, sandbox->name),
+                   err),
+        err);
+
+    return store < 0 ? -1 : file_replace(store, HELD_WHOLE, "", 0, err);
 }
 
 /* The device process shares this lock, so it outlasts a supervisor that was killed. */
@@ -115,6 +128,9 @@ static int open_parts(struct sandbox *sandbox, const struct launch_order *order,
 
     AUTO_CLOSE int disk = open_disk(sandbox, err);
     if (disk < 0 || log_open(&sandbox->log, sandbox->dir, err) < 0)
+        return -1;
+    if (!sandbox->is_stored && sandbox->spec->workspace_mode == WORKSPACE_REVIEW &&
+        make_store(sandbox, err) < 0)
         return -1;
     sandbox->phases.disk = clock_ns();
     if (order->boots && (sandbox_boot(sandbox, disk, err) < 0 || control_listen(sandbox, err) < 0))

@@ -196,10 +196,10 @@ static void file_server_asks(struct event_watch *watch, unsigned events)
     if (shares_channel_ready(sandbox->shares, &err) < 0)
         sandbox_fail(sandbox, &err);
 
-    bool by_guard;
-    const char *refusal = shares_refusal(sandbox->shares, &by_guard);
-    if (refusal)
-        announce_notice(sandbox, by_guard ? NOTICE_GUARD : NOTICE_UNDO, "%s", refusal);
+    enum notice_topic topic;
+    const char *notice = shares_notice(sandbox->shares, &topic);
+    if (notice)
+        announce_notice(sandbox, topic, "%s", notice);
 }
 
 static int start_machine(struct sandbox *sandbox, int disk, const int channels[CHANNELS],
@@ -258,7 +258,9 @@ int sandbox_boot(struct sandbox *sandbox, int disk, struct error *err)
     if (start_machine(sandbox, disk, theirs.fds, err) < 0)
         return -1;
     fd_list_close(&theirs); /* or sending to a device process that has died could block */
-    if (shares_open_history(sandbox->shares, sandbox->name, err) < 0 ||
+    if (shares_open_stores(sandbox->shares, state_path(&sandbox->pool, sandbox->name, err), err) <
+            0 ||
+        shares_open_history(sandbox->shares, sandbox->name, err) < 0 ||
         shares_serve(sandbox->shares, ours[FS], err) < 0)
         return -1;
     sandbox->file_server.ready = file_server_asks;

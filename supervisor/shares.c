@@ -26,8 +26,11 @@ static int open_share(struct shares *shares, const char *what, const char *host,
                                shares->items[i].given, host, guest);
 
     struct open_share *item = &shares->items[shares->count++];
-    *item = (struct open_share){
-        .given = host, .resolved = realpath(host, NULL), .fd = -1, .history = -1};
+    *item = (struct open_share){.given = host,
+                                .resolved = realpath(host, NULL),
+                                .fd = -1,
+                                .history = -1,
+                                .store = HELD_NONE};
     if (!item->resolved && errno == ENOENT)
         return error_set(err,
                          "the %s %s is gone: put it back, or take it away with `agentvm-kvm update "
@@ -38,7 +41,8 @@ static int open_share(struct shares *shares, const char *what, const char *host,
         return error_errno(err, "cannot open the %s %s", what, host);
     if (!S_ISDIR(file.st_mode) && !S_ISREG(file.st_mode))
         return error_set(err, "the %s %s is neither a directory nor a regular file", what, host);
-    item->share = (struct share){item->resolved, guest, read_only, S_ISDIR(file.st_mode)};
+    item->share =
+        (struct share){item->resolved, guest, read_only, .is_directory = S_ISDIR(file.st_mode)};
 
     AUTO_FREE char *copy = must_format("%s", item->resolved);
     item->fd = open(S_ISDIR(file.st_mode) ? copy : dirname(copy), O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -53,6 +57,7 @@ static int open_all(struct shares *shares, struct error *err)
         if (open_share(shares, "workspace", spec->workspace, GUEST_WORKSPACE,
                        spec->workspace_mode != WORKSPACE_LIVE, err) < 0)
             return -1;
+        shares->items[0].share.is_reviewed = spec->workspace_mode == WORKSPACE_REVIEW;
         if (!shares->items[0].share.is_directory)
             return error_set(err, "the workspace %s is not a directory: share a file with --mount",
                              spec->workspace);
@@ -150,7 +155,7 @@ static int add_shadows(struct shares *shares, struct error *err)
 
 static struct guard_root root_of(const struct open_share *item)
 {
-    return (struct guard_root){item->fd, item->share.host, item->share.guest, NULL};
+    return (struct guard_root){item->fd, item->share.host, .guest = item->share.guest};
 }
 
 /* Where there is no git or no repository, nothing is tracked. */
@@ -195,9 +200,9 @@ static int protect(struct shares *shares, struct error *err)
 
         if (check_links(shares, item, err) < 0)
             return -1;
-        if (item->share.is_directory && (check_breadth(shares, root.host, err) < 0 ||
-                                         guard_add_root(&shares->guard, spec->hides, &root,
-                                                        i == 0 || !spec->workspace, err) < 0))
+        if (item->share.is_directory &&
+            (check_breadth(shares, root.host, err) < 0 ||
+             guard_add_root(&shares->guard, spec, &root, i == 0 || !spec->workspace, err) < 0))
             return -1;
     }
     return 0;
@@ -269,7 +274,8 @@ uint64_t shares_fingerprint(const struct shares *shares)
 
         hash = hash_bytes(hash, share->host, strlen(share->host) + 1);
         hash = hash_bytes(hash, share->guest, strlen(share->guest) + 1);
-        hash = hash_bytes(hash, (bool[]){share->read_only, share->is_directory}, 2);
+        hash = hash_bytes(hash, (bool[]){share->read_only, share->is_directory, share->is_reviewed},
+                          3);
     }
     return hash;
 }

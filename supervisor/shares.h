@@ -5,11 +5,13 @@
 #pragma once
 
 #include "spec/spec.h"
+#include "wire/reports.h"
 
 /* Share number N is the entry "N" in the root of the guest's virtio-fs mount. */
 struct share {
     const char *host, *guest;
     bool read_only, is_directory;
+    bool is_reviewed; /* it is read-only on the host, and all the guest's changes are held back */
 };
 
 struct shares;
@@ -29,6 +31,11 @@ const char *shares_find_exposed(struct shares *shares);
 /* Fails if another directory has taken the path of one that the guest would change. */
 int shares_check_unmoved(const struct shares *shares, struct error *err);
 
+/*
+ * Opens the stores for what is held back. Call it before shares_serve. `sandbox` is the path of the
+ * sandbox's directory, which has that of review mode.
+ */
+int shares_open_stores(struct shares *shares, const char *sandbox, struct error *err);
 /* From now on changes can be undone, unless the spec says otherwise. Call it before shares_serve.
  */
 int shares_open_history(struct shares *shares, const char *sandbox, struct error *err);
@@ -47,5 +54,5 @@ int shares_serve(struct shares *shares, int channel, struct error *err);
 const char *shares_locked_file(const struct shares *shares);
 /* Answers what the server has asked, without waiting. That it has ended is no error. */
 int shares_channel_ready(struct shares *shares, struct error *err);
-/* Why a change was refused, if that is what the server has just told; or NULL. */
-const char *shares_refusal(const struct shares *shares, bool *by_guard);
+/* Why a change was refused or held back, if that is what the server has just told; or NULL. */
+const char *shares_notice(const struct shares *shares, enum notice_topic *topic);

@@ -1,5 +1,4 @@
-/* The supervisor's part in undo: a place for each share's journals, the ends of runs, and pruning.
- */
+/* What is kept aside for each share: places for journals and held changes, runs, and pruning. */
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
@@ -21,6 +20,24 @@ static void tell_cue(const struct shares *shares, size_t from, size_t to)
 static bool has_history(const struct open_share *item, const char *state)
 {
     return !item->share.read_only && !paths_is_within(item->resolved, state);
+}
+
+int shares_open_stores(struct shares *shares, const char *sandbox, struct error *err)
+{
+    AUTO_FREE char *given = paths_user(PATHS_STATE, "", err);
+    AUTO_FREE char *state = given && shares->count ? paths_resolve(given) : NULL;
+
+    for (struct open_share *item = shares->items; item < shares->items + shares->count; item++) {
+        if (!item->share.is_reviewed && !(item->share.is_directory && has_history(item, state)))
+            continue;
+
+        const char *path = item->share.is_reviewed
+                               ? pool_format(&shares->pool, "%s/" HELD_DIRECTORY, sandbox)
+                               : held_path_of_share(&shares->pool, item->fd, err);
+        if (!path || held_open_to_serve(&item->store, path, err) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 int shares_open_history(struct shares *shares, const char *sandbox, struct error *err)
@@ -54,6 +71,7 @@ static void prune_aside(uint64_t limit)
     if (child == 0 && fork() == 0) {
         syscall(SYS_close_range, 0, ~0U, 0);
         history_prune(limit);
+        held_prune();
     }
     if (child == 0)
         _exit(EXIT_SUCCESS);
@@ -66,6 +84,7 @@ void shares_begin_run(struct shares *shares, struct texts argv)
     struct journal_cue *cue = &shares->cue;
     size_t used = 0;
 
+    shares->has_told_of_holding = false;
     if (shares->cue_file < 0)
         return;
     memset(cue->label, 0, sizeof(cue->label));
@@ -97,6 +116,7 @@ void shares_close_history(struct shares *shares)
 
         has_grown |= item->history >= 0 && rmdir(item->history_path) < 0;
         fd_close(&item->history);
+        held_close(&item->store);
     }
     fd_close(&shares->cue_file);
     if (has_grown)

@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "guard/guard.h"
+#include "history/held_places.h"
 #include "history/journal.h"
 #include "history/store.h"
 #include "proto/fs.h"
@@ -15,6 +16,7 @@ struct open_share {
     int fd;      /* the directory, or the one that holds the single file */
     int history; /* the directory for its journals, or -1 */
     const char *history_path;
+    struct held store;
 };
 
 struct shares {
@@ -24,8 +26,9 @@ struct shares {
     struct guard guard;
     int channel;
     char locked_file[PATH_MAX]; /* as the server last told */
-    char refusal[PATH_MAX];
-    enum fs_message_kind refusal_kind;
+    char notice[PATH_MAX];
+    enum notice_topic topic;
+    bool has_told_of_holding; /* in this run */
     struct log_budget refusals;
     struct journal_cue cue;
     int cue_file; /* -1 if no share has a history */

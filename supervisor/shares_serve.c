@@ -45,7 +45,9 @@ static int open_single_file(const struct open_share *item)
 static int tell_share(const struct shares *shares, unsigned index)
 {
     const struct open_share *item = &shares->items[index];
-    struct fs_message share = {FS_SHARE, .value = item->share.read_only ? FS_READ_ONLY : 0};
+    struct fs_message share = {FS_SHARE, .value = item->share.is_reviewed ? FS_HOLDS_ALL
+                                                  : item->share.read_only ? FS_READ_ONLY
+                                                                          : 0};
     AUTO_CLOSE int fd =
         item->share.is_directory ? fcntl(item->fd, F_DUPFD_CLOEXEC, 0) : open_single_file(item);
 
@@ -53,6 +55,9 @@ static int tell_share(const struct shares *shares, unsigned index)
         return -1;
     if (item->history >= 0 &&
         tell(shares, &(struct fs_message){FS_HISTORY, .share = index}, "", item->history) < 0)
+        return -1;
+    if (item->store.top >= 0 &&
+        tell(shares, &(struct fs_message){FS_STORE, .share = index}, "", item->store.top) < 0)
         return -1;
     return tell(shares, &(struct fs_message){FS_GUEST_PATH, .share = index}, item->share.guest, -1);
 }
@@ -81,6 +86,8 @@ static int tell_covered(const struct shares *shares, unsigned index)
 int shares_serve(struct shares *shares, int channel, struct error *err)
 {
     const struct guard *guard = &shares->guard;
+    uint32_t flags =
+        (guard->git ? FS_GIT_GUARD : 0) | (shares->spec->no_hold_back ? 0 : FS_AUTORUN);
     int result = 0;
 
     shares->channel = channel;
@@ -96,9 +103,7 @@ int shares_serve(struct shares *shares, int channel, struct error *err)
         result =
             tell(shares, &(struct fs_message){.kind = FS_SHADOW}, shares->shadows.items[i], -1);
     if (result == 0)
-        result =
-            tell(shares, &(struct fs_message){FS_SERVE, .value = guard->git ? FS_GIT_GUARD : 0}, "",
-                 shares->cue_file);
+        result = tell(shares, &(struct fs_message){FS_SERVE, .value = flags}, "", shares->cue_file);
     return result < 0 ? error_errno(err, "cannot set up the file server") : 0;
 }
 
@@ -152,10 +157,26 @@ const char *shares_locked_file(const struct shares *shares)
     return *shares->locked_file ? shares->locked_file : NULL;
 }
 
-const char *shares_refusal(const struct shares *shares, bool *by_guard)
+const char *shares_notice(const struct shares *shares, enum notice_topic *topic)
 {
-    *by_guard = shares->refusal_kind == FS_REFUSED;
-    return *shares->refusal ? shares->refusal : NULL;
+    *topic = shares->topic;
+    return *shares->notice ? shares->notice : NULL;
+}
+
+static void take_notice(struct shares *shares, const struct fs_message *message)
+{
+    if (message->kind != FS_HELD) {
+        shares->topic = message->kind == FS_REFUSED ? NOTICE_GUARD : NOTICE_UNDO;
+        if (log_budget_take(&shares->refusals))
+            snprintf(shares->notice, sizeof(shares->notice), "%s", message->text);
+    } else if (!shares->has_told_of_holding) {
+        shares->has_told_of_holding = true;
+        shares->topic = NOTICE_HELD;
+        snprintf(shares->notice, sizeof(shares->notice),
+                 "a change to %.1024s is held back, as the host could run it: `agentvm-kvm diff` "
+                 "shows all such changes, and `agentvm-kvm apply` writes them",
+                 message->text);
+    }
 }
 
 int shares_channel_ready(struct shares *shares, struct error *err)
@@ -164,7 +185,7 @@ int shares_channel_ready(struct shares *shares, struct error *err)
     ssize_t size = fd_receive(shares->channel, &question, sizeof(question), NULL, MSG_DONTWAIT);
     AUTO_CLOSE int opened = -1;
 
-    *shares->refusal = '\0';
+    *shares->notice = '\0';
     if (size < 0 && errno == EAGAIN)
         return 0;
     if (size <= 0 && server_has_ended(shares))
@@ -173,10 +194,8 @@ int shares_channel_ready(struct shares *shares, struct error *err)
         return error_set(err, "the file server sent a malformed message");
 
     const struct open_share *item = &shares->items[question.share];
-    if (question.kind == FS_REFUSED || question.kind == FS_UNKEPT) {
-        shares->refusal_kind = question.kind;
-        if (log_budget_take(&shares->refusals))
-            snprintf(shares->refusal, sizeof(shares->refusal), "%s", question.text);
+    if (question.kind == FS_REFUSED || question.kind == FS_UNKEPT || question.kind == FS_HELD) {
+        take_notice(shares, &question);
         return 0;
     }
     if (question.kind == FS_LOCKED) {

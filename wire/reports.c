@@ -5,8 +5,8 @@
 const char *const sandbox_state_names[] = {"starting",  "running",  "paused",  "saving",
                                            "suspended", "stopping", "stopped", "stuck",
                                            "damaged",   "absent",   NULL};
-const char *const notice_topic_names[] = {"guard",     "hidden", "share",   "disk-full",
-                                          "emulation", "memory", "network", "undo"};
+const char *const notice_topic_names[] = {"guard",  "hidden",  "share", "disk-full", "emulation",
+                                          "memory", "network", "undo",  "held"};
 static const char *const job_states[] = {"running", "exited", "lost", NULL};
 
 static const struct shape state_shape = SHAPE_OF_WORDS(sandbox_state_names);

@@ -108,6 +108,7 @@ enum notice_topic {
     NOTICE_MEMORY, /* it boots without what was saved */
     NOTICE_NETWORK,
     NOTICE_UNDO, /* a change was refused, as it could not have been undone */
+    NOTICE_HELD, /* a change to a file that the host runs waits for `apply` */
 };
 extern const char *const notice_topic_names[];
 

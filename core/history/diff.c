@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/paths.h"
 #include "core/history/history.h"
+#include "core/repository_view.h"
 
 #define COMPARED_MAX (256 * MIB) /* a larger file is only named in a patch */
 
@@ -23,9 +24,56 @@ static int stage_side(struct tree *tree, const char *path, const struct tree_fil
     return fd < 0 ? -errno : restore_content(tree, file, fd);
 }
 
+static const char *read_ref(struct tree *tree, const char *path, const struct tree_file *file)
+{
+    char *text = file && S_ISREG(file->stamp.mode) && file->stamp.size < PATH_MAX &&
+                         stage_side(tree, path, file) == 0
+                     ? file_read(AT_FDCWD, path, PATH_MAX, NULL, &(struct error){0})
+                     : NULL;
+
+    unlink(path);
+    return pool_adopt(tree->pool, text) ?: "";
+}
+
+static struct texts commits_of(struct tree *tree, const char *stage, const char *path,
+                               const struct tree_file *old, const struct tree_file *now)
+{
+    struct pool *pool = tree->pool;
+    const char *branch = repository_branch_of(path), *scratch = pool_format(pool, "%s/ref", stage);
+    const char *before = repository_parse_id(pool, read_ref(tree, scratch, old));
+    struct texts others =
+        TEXTS(pool_format(pool, "--exclude=%s", branch), "--branches", "--remotes");
+    int git_dir_length = (int)(branch - path) - (int)strlen("/refs/heads/");
+
+    return repository_list_commits(
+        pool, pool_format(pool, "%s/%.*s", tree->root.host, git_dir_length, path), NULL,
+        read_ref(tree, scratch, now), before ? TEXTS(before) : others);
+}
+
+static bool is_added(const struct difference *difference)
+{
+    return !difference->want || tree_is_directory(difference->want);
+}
+
+/* What has gone or changed is always shown: that can be a user's .env. */
+static struct map find_ignored(struct tree *tree, const struct rewound *rewound,
+                               struct texts asked_for)
+{
+    struct texts added = {0}, relative = {0};
+
+    FOR_EACH (difference, rewound->differences)
+        if (is_added(difference) && !path_git_length(difference->path))
+            APPEND(tree->pool, &added, difference->path);
+    FOR_EACH (given, asked_for)
+        APPEND(tree->pool, &relative,
+               guard_below(workspace_locate(tree->pool, tree->root.host, given), tree->root.host)
+                   ?: ".");
+    return repository_find_ignored(tree->pool, tree->root.host, added, relative);
+}
+
 static int stage_both(struct tree *tree, const char *stage, size_t index,
-                      const struct difference *difference, struct changed_file *file,
-                      struct error *err)
+                      const struct difference *difference, bool is_ignored,
+                      struct changed_file *file, struct error *err)
 {
     const struct tree_file *old = tree_is_directory(difference->want) ? NULL : difference->want;
     const struct tree_file *have = tree_is_directory(difference->have) ? NULL : difference->have;
@@ -37,10 +85,13 @@ static int stage_both(struct tree *tree, const char *stage, size_t index,
                                   !old   ? "added"
                                   : have ? "modified"
                                          : "deleted",
-                                  .is_git = path_git_length(difference->path)};
+                                  .is_git = path_git_length(difference->path),
+                                  .is_ignored = is_ignored};
     file->is_binary =
         (old && !is_compared(old, &old->stamp)) || (have && !is_compared(have, &have->found));
-    if (file->is_git || file->is_binary)
+    if (file->is_git && have && repository_branch_of(file->path))
+        file->commits = commits_of(tree, stage, file->path, old, &now);
+    if (file->is_git || file->is_binary || is_ignored)
         return 0;
     if (old)
         result = stage_side(tree, pool_format(tree->pool, "%s/a/%07zu", stage, index), old);
@@ -49,8 +100,9 @@ static int stage_both(struct tree *tree, const char *stage, size_t index,
     return result < 0 ? error_code(err, -result, "cannot compare %s", difference->path) : 0;
 }
 
-static int compare(struct tree *tree, const struct rewound *rewound, const char *stage,
-                   const struct patch_output *output, struct diff *diff, struct error *err)
+static int compare(struct tree *tree, const struct rewound *rewound, struct map ignored,
+                   const char *stage, const struct patch_output *output, struct diff *diff,
+                   struct error *err)
 {
     struct pool *pool = tree->pool;
     struct changed_file *files =
@@ -61,10 +113,10 @@ static int compare(struct tree *tree, const struct rewound *rewound, const char 
         mkdir(pool_format(pool, "%s/b", stage), S_IRWXU) < 0)
         return error_errno(err, "cannot use %s", stage);
     FOR_EACH (difference, rewound->differences) {
-        if ((!difference->want || tree_is_directory(difference->want)) &&
-            (!difference->have || tree_is_directory(difference->have)))
+        if (is_added(difference) && (!difference->have || tree_is_directory(difference->have)))
             continue;
-        if (stage_both(tree, stage, count, difference, &files[count], err) < 0)
+        if (stage_both(tree, stage, count, difference, map_get(&ignored, difference->path),
+                       &files[count], err) < 0)
             return -1;
         APPEND(pool, diff, &files[count++]);
     }
@@ -91,7 +143,8 @@ int history_diff(struct pool *pool, const struct selection *selection,
     if (!stage || !mkdtemp(stage))
         return stage ? error_errno(err, "cannot make %s", stage) : -1;
 
-    int result = compare(&tree, &rewound, stage, output, diff, err);
+    int result = compare(&tree, &rewound, find_ignored(&tree, &rewound, selection->paths), stage,
+                         output, diff, err);
     file_remove_tree(stage, &(struct error){0});
     return result;
 }

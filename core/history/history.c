@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "core/review/review.h"
 #include "core/sandboxes.h"
 
 #define CONFLICT "it has changed on the host since"
@@ -36,7 +37,7 @@ static struct history_runs runs_of(struct pool *pool, const char *root)
 int history_locate(struct pool *pool, struct selection *selection, const char *where,
                    struct error *err)
 {
-    if (where && !strchr(where, '/') && strcmp(where, ".") != 0 && strcmp(where, "..") != 0) {
+    if (where && !workspace_is_path(where)) {
         const struct record *record = sandboxes_record(pool, where, err);
 
         if (!record && err->kind == ERROR_NOT_FOUND)
@@ -268,6 +269,11 @@ static int undo_share(struct pool *pool, const struct selection *selection, stru
     int result = take_back(pool, selection, &journal, undone, err);
     journal_close(&journal);
     rmdir(path); /* if it has changed nothing */
+    if (result == 0 && undone->first && !selection->paths.count)
+        review_forget_removals(pool, selection->root,
+                               selection->step
+                                   ? undone->first->began_ns
+                                   : strtoull(paths_name(undone->first->run->path), NULL, 10));
     return result;
 }
 

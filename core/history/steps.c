@@ -30,7 +30,7 @@ bool path_is_git_index(const char *path)
     return path_git_length(path) && strcmp(strrchr(path, '/'), "/index") == 0;
 }
 
-static bool is_plain(const char *path)
+bool path_is_plain(const char *path)
 {
     char framed[PATH_MAX + 2];
 
@@ -45,12 +45,12 @@ static bool is_well_formed(const struct deed *deed)
     case JOURNAL_RANGE:
         return true;
     case JOURNAL_ALTERED:
-        return !*deed->path || strcmp(deed->path, ".") == 0 || is_plain(deed->path);
+        return !*deed->path || strcmp(deed->path, ".") == 0 || path_is_plain(deed->path);
     case JOURNAL_MOVED:
     case JOURNAL_EXCHANGED:
-        return is_plain(deed->path) && is_plain(deed->second);
+        return path_is_plain(deed->path) && path_is_plain(deed->second);
     default:
-        return deed->record->kind < JOURNAL_KINDS && is_plain(deed->path);
+        return deed->record->kind < JOURNAL_KINDS && path_is_plain(deed->path);
     }
 }
 

@@ -36,6 +36,8 @@ int steps_load(struct pool *pool, const char *share, uint64_t since_ns, struct s
 /* The deeds of them all, newest first. */
 struct deeds steps_deeds(struct pool *pool, struct steps steps);
 
+/* Whether it is relative, with no empty, "." or ".." component. */
+bool path_is_plain(const char *path);
 /* The length of the start of `path` that is a repository's .git, or 0. */
 size_t path_git_length(const char *path);
 bool path_is_git_index(const char *path);

@@ -167,7 +167,7 @@ int tree_open(struct tree *tree, struct pool *pool, const char *root, struct jou
               struct error *err)
 {
     *tree = (struct tree){pool,
-                          {open(root, O_PATH | O_DIRECTORY | O_CLOEXEC), root, root, NULL},
+                          {open(root, O_PATH | O_DIRECTORY | O_CLOEXEC), root, .guest = root},
                           journal,
                           S_IRUSR | S_IXUSR | (journal ? S_IWUSR : 0),
                           .parent = -1};

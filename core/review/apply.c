@@ -1,7 +1,7 @@
 /*
- * Each file is written beside its place, synced, and renamed in. The sandbox keeps all that it
- * has, so an apply that is cut off is finished by the next. Every change goes through a journal, so
- * that `undo` can take it back. Steps return a negative errno.
+ * Each file is written beside its place, synced, and renamed in. The store keeps all that it
+ * has until the end, so an apply that is cut off is finished by the next. Every change goes through
+ * a journal, so that `undo` can take it back. Steps return a negative errno.
  */
 #include "core/review/apply.h"
 
@@ -13,12 +13,11 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/paths.h"
-#include "core/review/directories.h"
+#include "base/text.h"
 #include "core/review/repository.h"
+#include "core/review/stage.h"
 #include "history/journal.h"
 #include "history/store.h"
-
-#define DRAFT ".agentvm-apply"
 
 /* A repository is whole at every moment: its objects arrive before what refers to them. */
 enum pass {
@@ -33,6 +32,7 @@ enum pass {
 const struct shape applied_shape = SHAPE(applied,
     MEMBER(applied, paths, "applied", 0),
     MEMBER_AS(applied, refused, "refused", refusal_shape, MEMBER_LIST),
+    MEMBER(applied, merged, "merged", MEMBER_SPARSE),
     MEMBER(applied, notes, "notes", MEMBER_SPARSE),
     MEMBER(applied, error, "error", MEMBER_SPARSE),
     MEMBER(applied, kind, "kind", MEMBER_SPARSE));
@@ -55,7 +55,7 @@ static int pass_of(const struct path_change *change)
         return WORK_TREE;
     if (change->part > PART_OBJECT)
         return PARTS + (int)change->part;
-    return change->mode && strstr(change->path, "/objects/") ? OBJECTS : OTHER_METADATA;
+    return change->guest.mode && strstr(change->path, "/objects/") ? OBJECTS : OTHER_METADATA;
 }
 
 static int result_of(int returned)
@@ -74,28 +74,55 @@ static int remove_at(struct writer *writer, struct journal_place at, int flags)
                               ?: result_of(unlinkat(at.directory, at.name, flags)));
 }
 
+/* A mode that would keep its files out is set last. Until then the store has it as still to do. */
+static mode_t first_mode(struct writer *writer, struct path_change *own)
+{
+    struct held_base interim = {.stamp.mode = S_IFDIR | S_IRWXU};
+
+    if (!own || !S_ISDIR(own->guest.mode))
+        return ACCESSPERMS;
+    own->is_applied = true;
+    if ((own->wanted & (S_ISVTX | S_IRWXU | S_IWGRP | S_IWOTH)) == S_IRWXU)
+        return own->wanted & ACCESSPERMS;
+    held_write_base(&writer->changes->store, own->path, interim, -1, "");
+    return S_IRWXU;
+}
+
 static int make_directory(struct writer *writer, const struct guard_path *path)
 {
     const char *relative = guard_path_relative(path);
-    AUTO_CLOSE int parent = changes_open_parent(writer->changes, relative);
-    const char *name = paths_name(relative);
+    AUTO_CLOSE int parent = changes_open_parent(writer->changes, false, relative);
+    struct path_change *own = (struct path_change *)map_get(&writer->changes->by_path, relative);
+    struct journal_place at = {parent, paths_name(relative), relative};
     struct stat file;
 
-    if (fstatat(parent, name, &file, AT_SYMLINK_NOFOLLOW) == 0)
+    if (fstatat(parent, at.name, &file, AT_SYMLINK_NOFOLLOW) == 0)
         return S_ISDIR(file.st_mode) ? 0 : -ENOTDIR;
 
     int result = guard_may_create(writer->guard, path, S_IFDIR, NULL);
     if (result < 0)
         return result;
-
-    struct journal_place at = {parent, name, relative};
     result = finish(writer, journal_make(&writer->journal, &writer->change, at)
-                                ?: result_of(mkdirat(parent, name, ACCESSPERMS)));
-    if (result < 0)
-        return result;
-    changes_settle(writer->changes, relative, 0);
-    directories_note(writer->changes, relative);
-    return 0;
+                                ?: result_of(mkdirat(parent, at.name, first_mode(writer, own))));
+    if (result < 0 && own)
+        own->is_applied = false;
+    return result;
+}
+
+static int set_directory_mode(struct writer *writer, const struct path_change *change)
+{
+    AUTO_CLOSE int fd =
+        changes_open_path(writer->changes, false, change->path, O_PATH | O_DIRECTORY);
+    struct stat file;
+
+    if (fd < 0 || fstat(fd, &file) < 0)
+        return -errno;
+
+    mode_t mode = (change->wanted & ALLPERMS) | (file.st_mode & S_ISGID);
+    if (mode == (file.st_mode & ALLPERMS))
+        return 0;
+    return finish(writer, journal_alter(&writer->journal, &writer->change, fd, change->path)
+                              ?: result_of(chmod(fd_path(fd).text, mode)));
 }
 
 /* Makes the directory and those above it where missing, and lets the guard survey each. */
@@ -164,7 +191,7 @@ static bool is_overtaken(const struct writer *writer, const struct path_change *
 {
     struct stat now;
 
-    if ((writer->force && !change->part) ||
+    if ((writer->force && !change->part && !change->is_merged && !change->is_partial) ||
         fstatat(at.directory, at.name, &now, AT_SYMLINK_NOFOLLOW) < 0 || S_ISDIR(now.st_mode))
         return false;
     return !stamp_equals(&change->host,
@@ -176,7 +203,7 @@ static int put_in_place(struct writer *writer, const struct path_change *change,
                         struct journal_place draft, struct journal_place to)
 {
     AUTO_FREE char *lock_path = must_format("%s.lock", to.path);
-    struct journal_place lock = {to.directory, changes_base_name(lock_path), lock_path};
+    struct journal_place lock = {to.directory, paths_name(lock_path), lock_path};
     int result = 0;
 
     if (change->part > PART_OBJECT && (result = move(writer, draft, lock, RENAME_NOREPLACE)) == 0)
@@ -193,80 +220,108 @@ static int put_in_place(struct writer *writer, const struct path_change *change,
 static int write_entry(struct writer *writer, const struct path_change *change,
                        const struct guard_path *path, int parent)
 {
-    const char *name = changes_staged_name(writer->changes, change, 'b');
+    struct staged_name in_stage = stage_name(change, SIDE_WANTED);
+    const char *name = in_stage.text;
     int stage = writer->changes->stage;
-    AUTO_CLOSE int staged = S_ISREG(change->mode) ? openat(stage, name, O_RDONLY | O_CLOEXEC) : -1;
+    AUTO_CLOSE int staged =
+        S_ISREG(change->wanted) ? openat(stage, name, O_RDONLY | O_CLOEXEC) : -1;
     char target[PATH_MAX] = "";
 
     if (staged < 0 && readlinkat(stage, name, target, sizeof(target) - 1) < 0)
         return -errno;
 
-    int result = guard_may_create(writer->guard, path, change->mode & S_IFMT, target);
+    int result = guard_may_create(writer->guard, path, change->wanted & S_IFMT, target);
     if (result > GUARD_FREE)
         result = judge((enum guard_kind)result, path, staged);
     if (result < 0)
         return result;
 
     const char *relative = guard_path_relative(path);
-    struct journal_place to = {parent, changes_base_name(relative), relative};
-    AUTO_FREE char *draft_path = must_format("%.*s" DRAFT, (int)(to.name - relative), relative);
-    struct journal_place draft = {parent, changes_base_name(draft_path), draft_path};
+    struct journal_place to = {parent, paths_name(relative), relative};
+    AUTO_FREE char *draft_path =
+        must_format("%.*s" GUARD_DRAFT, (int)(to.name - relative), relative);
+    struct journal_place draft = {parent, paths_name(draft_path), draft_path};
 
-    if (faccessat(parent, DRAFT, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
-        remove_at(writer, (struct journal_place){parent, DRAFT, draft_path}, 0);
+    if (faccessat(parent, GUARD_DRAFT, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+        remove_at(writer, (struct journal_place){parent, GUARD_DRAFT, draft_path}, 0);
     result = journal_make(&writer->journal, &writer->change, draft);
     if (result == 0 && staged >= 0)
-        result = draft_file(draft, staged, change->mode);
+        result = draft_file(draft, staged, change->wanted);
     else if (result == 0)
         result = result_of(symlinkat(target, parent, draft.name));
     return finish(writer, result) ?: put_in_place(writer, change, draft, to);
 }
 
-static int carry_out(struct writer *writer, const struct path_change *change)
+/* Whether the host has something there that a rename cannot replace. */
+static bool needs_room(const struct path_change *change)
 {
-    const char *target = change->lands_at ?: change->path;
-    AUTO_FREE char *copy = must_format("%s", target);
-    const char *directory = dirname(copy);
-    struct guard_path path;
-    struct stat above;
+    return change->host.mode &&
+           (!change->guest.mode || S_ISDIR(change->guest.mode) != S_ISDIR(change->host.mode));
+}
 
-    if (change->is_hidden)
-        return -EPERM;
-    if (S_ISDIR(change->mode))
-        return enter(writer, target);
+static bool has_unapplied_below(const struct changes *changes, const struct path_change *directory)
+{
+    for (size_t i = directory->number + 1;
+         i < changes->items.count && text_begins(changes->items.items[i]->path, directory->path);
+         i++) {
+        const struct path_change *change = changes->items.items[i];
 
-    int result = guard_path_init(&path, &writer->changes->root, target)
-                     ?: (change->mode ? enter(writer, directory) : 0);
-    if (result < 0)
-        return result;
+        if (change->weight == WEIGHT_REAL && !change->is_applied &&
+            guard_below(change->path, directory->path))
+            return true;
+    }
+    return false;
+}
 
-    AUTO_CLOSE int parent = changes_open_parent(writer->changes, target);
-    struct journal_place at = {parent, changes_base_name(target), target};
-    if (parent < 0 || fstat(parent, &above) < 0)
+static int remove_hosts(struct writer *writer, const struct path_change *change)
+{
+    AUTO_CLOSE int parent = changes_open_parent(writer->changes, false, change->path);
+    struct journal_place at = {parent, paths_name(change->path), change->path};
+
+    if (parent < 0)
         return -errno;
     if (!writer->force && workspace_file_is_in_use(parent, at.name))
         return -EWOULDBLOCK;
+    if (is_overtaken(writer, change, at))
+        return -ESTALE;
+    *writer->surveyed = '\0';
 
-    bool directory_was_untouched = !changes_host_is_newer(writer->changes, directory, &above);
-    if (change->mode)
-        result = write_entry(writer, change, &path, parent);
-    else if (is_overtaken(writer, change, at))
-        result = -ESTALE;
-    else
-        result = remove_at(writer, at, S_ISDIR(change->host_mode) ? AT_REMOVEDIR : 0);
-    if (result == 0)
-        changes_settle(writer->changes, target, change->fingerprint);
-    if (directory_was_untouched)
-        changes_settle(writer->changes, directory, 0);
-    if (!change->mode)
-        *writer->surveyed = '\0';
-    return result;
+    int result = remove_at(writer, at, S_ISDIR(change->host.mode) ? AT_REMOVEDIR : 0);
+    /* It stays for the files that the host has added. */
+    if (result == -ENOTEMPTY && !change->guest.mode &&
+        !has_unapplied_below(writer->changes, change))
+        return 0;
+    return result == -ENOENT ? 0 : result;
+}
+
+static int write_guests(struct writer *writer, const struct path_change *change)
+{
+    const char *target = change->lands_at ?: change->path;
+    AUTO_FREE char *copy = must_format("%s", target);
+    struct guard_path path;
+
+    if (S_ISDIR(change->guest.mode))
+        return enter(writer, target);
+
+    int result =
+        guard_path_init(&path, &writer->changes->root, target) ?: enter(writer, dirname(copy));
+    if (result < 0)
+        return result;
+
+    AUTO_CLOSE int parent = changes_open_parent(writer->changes, false, target);
+    if (parent < 0)
+        return -errno;
+    if (!writer->force && workspace_file_is_in_use(parent, paths_name(target)))
+        return -EWOULDBLOCK;
+    return write_entry(writer, change, &path, parent);
 }
 
 static const char *reason_for(int result)
 {
     if (result == -ESTALE)
         return "it has changed on the host: --force overwrites that";
+    if (result == -ENOTEMPTY)
+        return "the host has a directory there, with other files in it";
     if (result == -EWOULDBLOCK)
         return "a program on the host has it locked: end that program first";
     return result == -EPERM ? "it is hidden, or the git guard forbids it" : strerror(-result);
@@ -278,7 +333,9 @@ static const char *objection_to(struct writer *writer, const struct path_change 
 {
     struct error err;
 
-    if (change->git_dir && pass_of(change) > OBJECTS && !map_get(&writer->halted, change->git_dir))
+    if (change->objection || change->is_hidden)
+        return change->objection ?: reason_for(-EPERM);
+    if (change->part > PART_OBJECT && !map_get(&writer->halted, change->git_dir))
         map_put(writer->pool, &writer->halted, change->git_dir,
                 repository_plan(writer->changes, change->git_dir, &applied->notes, &err) < 0
                     ? pool_format(writer->pool, "%s", err.text)
@@ -290,38 +347,70 @@ static const char *objection_to(struct writer *writer, const struct path_change 
     }
     if (writer->force)
         return NULL;
-    if (change->host_changed)
+    if (change_conflicts(change))
         return reason_for(-ESTALE);
     return change->is_stranded ? "the sandbox has moved it to a path that is refused" : NULL;
 }
 
-static void apply_one(struct writer *writer, const struct path_change *change,
+static void report(struct writer *writer, struct path_change *change, const char *reason,
+                   struct applied *applied)
+{
+    change->is_applied = !reason;
+    change->is_chosen = false;
+    if (!change_is_of_file(change))
+        return;
+    if (reason)
+        APPEND(writer->pool, &applied->refused,
+               POOL_COPY(writer->pool, (struct refusal){change->path, reason}));
+    else if (!change->is_left)
+        APPEND(writer->pool, &applied->paths, change->lands_at ?: change->path);
+    if (!reason && change->is_merged)
+        APPEND(writer->pool, &applied->merged, change->path);
+}
+
+/* A change of type is tried twice: for the removal, and for the writing. */
+static void apply_one(struct writer *writer, struct path_change *change, bool removes,
                       struct applied *applied)
 {
     const char *reason = objection_to(writer, change, applied);
     sigset_t all, before;
+    int result = 0;
 
     sigfillset(&all); /* so that Ctrl-C leaves no draft */
     sigprocmask(SIG_BLOCK, &all, &before);
-    int result = reason || change->is_left ? 0 : carry_out(writer, change);
+    if (!reason && !change->is_left)
+        result = removes ? remove_hosts(writer, change) : write_guests(writer, change);
     sigprocmask(SIG_SETMASK, &before, NULL);
 
-    if (!change_is_of_file(change))
-        return;
-    if (result < 0)
-        reason = reason_for(result);
-    if (result < 0 && result != -EPERM && change->part)
+    if (result < 0 && result != -EPERM && change->part && change_is_of_file(change))
         map_put(writer->pool, &writer->halted, change->git_dir,
                 pool_format(writer->pool, "it has to wait for %s", change->path));
-    if (!reason && (change->is_left || change->lands_at))
-        changes_pass_over(writer->changes, change);
+    if (reason || result < 0 || !removes || !change->guest.mode)
+        report(writer, change, result < 0 ? reason_for(result) : reason, applied);
+}
 
-    const char *path = pool_format(writer->pool, "%s", change->path);
-    if (reason)
-        APPEND(writer->pool, &applied->refused,
-               POOL_COPY(writer->pool, (struct refusal){path, reason}));
-    else if (!change->is_left)
-        APPEND(writer->pool, &applied->paths, change->lands_at ?: path);
+static void apply_pass(struct writer *writer, int pass, struct applied *applied)
+{
+    struct path_change **items = writer->changes->items.items;
+    size_t count = writer->changes->items.count;
+
+    for (size_t i = count; i--;)
+        if (items[i]->is_chosen && pass_of(items[i]) == pass && needs_room(items[i]))
+            apply_one(writer, items[i], true, applied);
+    for (size_t i = 0; i < count; i++)
+        if (items[i]->is_chosen && pass_of(items[i]) == pass)
+            apply_one(writer, items[i], false, applied);
+}
+
+static int compare_texts(const void *left, const void *right)
+{
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+static int compare_refusals(const void *left, const void *right)
+{
+    return strcmp((*(const struct refusal *const *)left)->path,
+                  (*(const struct refusal *const *)right)->path);
 }
 
 static void free_writer(struct writer *writer)
@@ -330,28 +419,34 @@ static void free_writer(struct writer *writer)
     fd_close(&writer->journal.runs);
 }
 
-int apply_changes(struct pool *pool, struct changes *changes, bool force, struct applied *applied,
-                  struct error *err)
+int apply_changes(struct changes *changes, bool force, struct applied *applied, struct error *err)
 {
+    struct pool *pool = changes->pool;
     struct journal_cue cue = {UINT64_MAX, "apply", .run = clock_wall_ns()};
     __attribute__((cleanup(free_writer))) struct writer writer = {
         pool, changes, &changes->guard, .journal = {-1, &cue, .is_one_step = true}, .force = force};
-    const struct path_change *end = changes->items + changes->count;
 
-    history_prune(changes->spec->undo_limit);
+    if (changes->record)
+        history_prune(record_spec(pool, changes->record)->undo_limit);
     if ((writer.journal.runs =
              history_open_writer(pool, changes->root.fd, "", &(const char *){NULL}, err)) < 0)
         return -1;
     for (int pass = 0; pass < PASSES; pass++)
-        for (const struct path_change *change = changes->items; change < end; change++)
-            if (change->is_chosen && pass_of(change) == pass)
-                apply_one(&writer, change, applied);
+        apply_pass(&writer, pass, applied);
+    for (size_t i = changes->items.count; i--;) {
+        struct path_change *change = changes->items.items[i];
+
+        if (change->is_applied && S_ISDIR(change->guest.mode) && !change->is_left)
+            change->is_applied = set_directory_mode(&writer, change) == 0;
+    }
+    if (applied->paths.count)
+        qsort(applied->paths.items, applied->paths.count, sizeof(void *), compare_texts);
+    if (applied->refused.count)
+        qsort(applied->refused.items, applied->refused.count, sizeof(void *), compare_refusals);
     FOR_EACH (note, applied->notes)
         log_line("%s", note);
 
-    /* The renames too must be on the disk before the sandbox may go. */
-    AUTO_CLOSE int root = changes_open_parent(changes, ".");
-    if (syncfs(root) < 0)
-        return error_errno(err, "cannot sync %s", changes->root.host);
-    return changes_save(changes, err);
+    /* The renames too must be on the disk before the store lets go of anything. */
+    AUTO_CLOSE int root = changes_open_parent(changes, false, ".");
+    return syncfs(root) < 0 ? error_errno(err, "cannot sync %s", changes->root.host) : 0;
 }

@@ -6,12 +6,12 @@
 
 struct applied {
     struct texts paths;
+    struct texts merged; /* those of them that have the host's change too */
     struct LIST_OF(const struct refusal) refused;
     struct texts notes;       /* on refs that stay as the host has them */
     const char *error, *kind; /* if any was refused */
 };
 extern const struct shape applied_shape;
 
-/* `force` overwrites what has changed on the host. */
-int apply_changes(struct pool *pool, struct changes *changes, bool force, struct applied *applied,
-                  struct error *err);
+/* They are staged. It sets `is_applied`. `force` overwrites what has changed on the host. */
+int apply_changes(struct changes *changes, bool force, struct applied *applied, struct error *err);

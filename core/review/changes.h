@@ -1,15 +1,19 @@
 /*
- * The changes of a sandbox in review mode, fetched from its init and set against the host's files.
- * What the guest sent is staged under plain numbers, so none of its paths is used before `apply`.
+ * The changes that a store (history/held.h) holds back, set against the host's files. Each path has
+ * up to three versions: the guest's, the host's, and the base from which the guest began.
  */
 #pragma once
 
-#include "core/caller.h"
 #include "guard/guard.h"
-#include "history/format.h"
+#include "history/held.h"
 #include "spec/record.h"
 
 #define CHANGES_MAX 1000000
+
+/* A sandbox in review mode, or else a live share. */
+struct review_place {
+    const char *sandbox, *root;
+};
 
 /* Of a repository that the host has, in the order in which they are written. */
 enum git_part {
@@ -24,84 +28,99 @@ enum git_part {
     PART_PACKED_REFS, /* never written: its entries become changes of their own */
 };
 
+enum weight {
+    WEIGHT_REAL,
+    WEIGHT_MOOT,    /* it is never shown or applied, but the guest goes on seeing it */
+    WEIGHT_SETTLED, /* the same, since an apply has dealt with it */
+    WEIGHT_NONE,    /* the guest may as well see the host's */
+};
+
+enum side {
+    SIDE_HOST = 'a',
+    SIDE_WANTED = 'b', /* what apply writes. Only the stage has it */
+    SIDE_BASE = 'c',
+    SIDE_GUEST = 'g',
+};
+
 struct path_change {
-    char *path;  /* checked: relative, with no empty, "." or ".." component */
-    mode_t mode; /* the guest's; 0 if it removed the path */
-    mode_t host_mode;
-    struct stamp host; /* when it was weighed */
-    uint64_t fingerprint;
-    uint16_t flags; /* of proto/changes.h */
-    bool is_hidden;
-    bool is_git;       /* a repository's metadata */
-    bool is_moot;      /* never shown or applied */
-    bool is_chosen;    /* by the user's paths */
-    bool host_changed; /* since the sandbox was made, and not by an earlier apply */
-    bool is_vacated;   /* the host may have removed it */
-    bool is_stranded;  /* the source of a rename whose other half is refused */
+    const char *path; /* checked: relative, with no empty, "." or ".." component */
+    size_t number;    /* in the list, and its name in the stage */
+    /* A mode of 0 says that there is nothing. */
+    struct stamp guest, host;
+    struct held_base base;
+    mode_t wanted;        /* the mode that apply gives it */
+    uint64_t made_ns;     /* when the guest last changed it */
+    const char *identity; /* of its file in the store, which any change alters; or "" */
+    const char *text;     /* of a ref that is only in packed-refs */
+
+    enum weight weight;
+    bool has_base, is_hidden;
+    bool is_git;    /* a repository's metadata */
+    bool host_runs; /* it would be held back in a live share */
+    bool host_changed;
+    bool is_merged;  /* so that the host's change is no conflict */
+    bool is_meant;   /* by the user's paths */
+    bool is_chosen;  /* the same, and real */
+    bool is_ignored; /* by git */
+    bool is_partial; /* only some of its hunks are wanted */
+    bool is_applied, is_released;
+    const char *objection; /* why apply refuses it, whatever --force says */
+    bool is_stranded;      /* the source of a rename whose other half is refused */
 
     const char *git_dir; /* the host's repository that it is in, or NULL */
     enum git_part part;
     bool is_left;         /* the host's stays, and that settles it */
+    bool host_has_it;     /* though in packed-refs */
     const char *lands_at; /* the same, but the guest's is written there */
 };
 
 struct changes {
     struct pool *pool;
-    const struct record *record;
-    const struct spec *spec;
-    bool was_stopped;             /* and was only inspected */
-    struct timespec disk_changed; /* last, when that was over */
+    const struct record *record; /* NULL for a live share */
     struct guard_root root;
     struct guard guard;
-    int dir;   /* the sandbox's "review", locked */
-    int stage; /* in that: b/N is the guest's side of change N */
+    struct held store; /* locked against all but the file server. Its top is -1 if there is none */
+    const char *store_path;
+    int stage; /* -1 until it is needed */
     const char *stage_path;
-    json_t *applied; /* by path: the guest's fingerprint and the host's ctime when they agreed */
-    struct path_change *items;
-    size_t count;
-    struct map standings, planned_refs; /* for directories.h and repository.h */
-    struct map copies;                  /* the guest's files that began as the host's, by content */
-    struct map loose_refs;              /* the guest's, changed or not */
-    bool may_have_moved;                /* the guest has taken some host's file from its name */
+    struct LIST_OF(struct path_change) items; /* a directory comes before what is in it */
+    struct map by_path;
+    struct texts scaffolds;
+    struct texts asked_for;  /* the user's paths, from the top */
+    const char *unreachable; /* the start of a path that is too long, if there is one */
+    struct map planned_refs; /* for repository.h */
 };
 
-/* `changes` starts zeroed. If `paths` is empty, all are chosen. */
-int changes_fetch(struct caller *caller, struct changes *changes, const char *name,
-                  struct texts paths, struct error *err);
-/* Takes note of the workspace's directories, once, for a sandbox in review mode. Needs no guest. */
-int changes_survey(struct pool *pool, const char *name, struct error *err);
+/* `changes` starts zeroed. */
+int changes_open(struct pool *pool, struct changes *changes, const struct review_place *place,
+                 struct error *err);
+/* Reads and weighs them. `skims` leaves out what is in directories that the host does not have. */
+int changes_load(struct changes *changes, bool skims, struct error *err);
+/* If `paths` is empty, all are meant. It fails if one means nothing that is `at_most` that weight.
+ */
+int changes_choose(struct changes *changes, struct texts paths, enum weight at_most,
+                   struct error *err);
 void changes_free(struct changes *changes);
 #define AUTO_CHANGES __attribute__((cleanup(changes_free)))
 
 /* Directories are made and removed with the files, but count for nothing by themselves. */
 static inline bool change_is_of_file(const struct path_change *change)
 {
-    return !S_ISDIR(change->mode ? change->mode : change->host_mode);
+    return (change->guest.mode && !S_ISDIR(change->guest.mode)) ||
+           (change->host.mode && !S_ISDIR(change->host.mode));
 }
 
-static inline const char *changes_base_name(const char *path)
+static inline bool change_conflicts(const struct path_change *change)
 {
-    const char *slash = strrchr(path, '/');
-
-    return slash ? slash + 1 : path;
+    return change->host_changed && !change->is_merged && !change->part;
 }
 
-/* Of a file with no content yet: hash_bytes adds that. */
-uint64_t changes_first_fingerprint(mode_t mode);
-/* "a/N" or "b/N", until the next call. */
-const char *changes_staged_name(const struct changes *changes, const struct path_change *change,
-                                char side);
-/* The directory that holds `path` on the host, reached through no link. Failures set errno. */
-int changes_open_parent(const struct changes *changes, const char *path);
-/* The same for `path` itself. */
-int changes_open(const struct changes *changes, const char *path, int flags);
+size_t changes_count_files(const struct changes *changes);
+const char *changes_identity(struct pool *pool, const struct stat *file);
+
+/* A path of the share, or with `held` of the store, reached through no link. Failures set errno. */
+int changes_open_path(const struct changes *changes, bool held, const char *path, int flags);
+/* The same for the directory that holds it. */
+int changes_open_parent(const struct changes *changes, bool held, const char *path);
 /* Where the host has nothing, the mode is 0. */
 struct stat changes_stat(const struct changes *changes, const char *path);
-bool changes_host_is_newer(const struct changes *changes, const char *path,
-                           const struct stat *file);
-
-/* Notes that the host's `path` is now as the guest has it, and stores all such notes. */
-void changes_settle(struct changes *changes, const char *path, uint64_t fingerprint);
-/* Notes that it is dealt with, though the host's differs. */
-void changes_pass_over(struct changes *changes, const struct path_change *change);
-int changes_save(const struct changes *changes, struct error *err);

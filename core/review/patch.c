@@ -1,86 +1,138 @@
 #include "core/review/patch.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 
 #include "base/fd.h"
-#include "base/file.h"
 #include "base/log.h"
+#include "base/paths.h"
 #include "base/text.h"
+#include "core/repository_view.h"
+#include "core/review/stage.h"
+#include "core/review/weigh.h"
 
-static bool is_shown(const struct path_change *change)
+#define OBJECT "*/objects/@([0-9a-f][0-9a-f]/+([0-9a-f])|pack/pack-+([0-9a-f]).@(pack|idx))"
+
+/* By the host's rules: a guest's .gitignore hides nothing. Nor does any hide what the host runs. */
+void patch_mark_ignored(struct changes *changes)
 {
-    return change->is_chosen && change_is_of_file(change);
-}
+    struct texts paths = {0};
 
-static int stage_host_side(const struct changes *changes, const struct path_change *change,
-                           struct error *err)
-{
-    AUTO_CLOSE int parent = changes_open_parent(changes, change->path);
-    const char *name = basename(change->path), *staged = changes_staged_name(changes, change, 'a');
-    char target[PATH_MAX] = "";
+    FOR_EACH (change, changes->items)
+        if (change->is_chosen && !change->is_git && !change->host_runs && changes->record)
+            APPEND(changes->pool, &paths, change->path);
 
-    if (S_ISLNK(change->host_mode) && (readlinkat(parent, name, target, PATH_MAX - 1) < 0 ||
-                                       symlinkat(target, changes->stage, staged) < 0))
-        return error_errno(err, "cannot read %s", change->path);
-    if (!S_ISREG(change->host_mode))
-        return 0;
-
-    AUTO_CLOSE int from = openat(parent, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    AUTO_CLOSE int to = from < 0 ? -1
-                                 : openat(changes->stage, staged, O_WRONLY | O_CREAT | O_CLOEXEC,
-                                          S_IRUSR | S_IWUSR | (change->host_mode & S_IXUSR));
-    if (to < 0)
-        return error_errno(err, "cannot read %s", change->path);
-    return file_copy_sparse(from, to, err) < 0 ? error_wrap(err, "%s", change->path) : 0;
+    struct map ignored =
+        repository_find_ignored(changes->pool, changes->root.host, paths, changes->asked_for);
+    FOR_EACH (change, changes->items)
+        change->is_ignored = map_get(&ignored, change->path);
 }
 
 static const char *status_of(const struct path_change *change)
 {
-    if (!change->mode)
+    if (!change->guest.mode || S_ISDIR(change->guest.mode))
         return "deleted";
-    return change->host_mode && !S_ISDIR(change->host_mode) ? "modified" : "added";
+    return change->host.mode && !S_ISDIR(change->host.mode) ? "modified" : "added";
 }
 
 /* Git's patches know only whether the owner may execute a file. It passes over a line like this. */
 static void show_mode(struct pool *pool, const struct path_change *change,
                       const struct patch_output *output)
 {
-    mode_t old = change->host_mode & ACCESSPERMS, new = change->mode &ACCESSPERMS;
+    mode_t old = change->host.mode & ALLPERMS, new = change->wanted &ALLPERMS;
     mode_t readers = old & (S_IRUSR | S_IRGRP | S_IROTH);
+    bool is_new = (change->host.mode ^ change->wanted) & S_IFMT;
     char name[4 * PATH_MAX];
 
-    if (!S_ISREG(change->mode) || !S_ISREG(change->host_mode) || old == new ||
-        (old ^ new) == readers >> 2)
+    if (!change->wanted || S_ISLNK(change->wanted) ||
+        (is_new ? !(new &S_IWOTH)
+                : old == new || (S_ISREG(change->wanted) && (old ^ new) == readers >> 2)))
         return;
     text_escape(name, sizeof(name), change->path, strlen(change->path));
 
-    const char *line = pool_format(pool, "mode change %03o => %03o %s", old, new, name);
+    const char *line = is_new ? pool_format(pool, "mode of new %03o %s", new, name)
+                              : pool_format(pool, "mode change %03o => %03o %s", old, new, name);
     if (output)
         fprintf(output->file, "%s\n", line);
     else
         log_line("%s", line);
 }
 
-int patch_make(struct pool *pool, const struct changes *changes, const struct patch_output *output,
-               struct diff *diff, struct error *err)
+/* Only plain objects, so that git follows no link and reads no list of alternates of the guest's.
+ */
+static const char *stage_objects(struct changes *changes)
 {
-    struct changed_file *files = pool_alloc(pool, (changes->count + 1) * sizeof(*files));
+    const char *objects = pool_format(changes->pool, "%s/objects", changes->stage_path);
 
-    for (size_t i = 0; i < changes->count; i++) {
-        const struct path_change *change = &changes->items[i];
-
-        if (!is_shown(change) || change->is_git)
-            unlinkat(changes->stage, changes_staged_name(changes, change, 'b'), 0);
-        else if (stage_host_side(changes, change, err) < 0)
-            return -1;
-        if (!is_shown(change))
+    if (mkdir(objects, S_IRWXU) < 0)
+        return objects;
+    FOR_EACH (change, changes->items) {
+        if (change->part != PART_OBJECT || !S_ISREG(change->guest.mode) ||
+            fnmatch(OBJECT, change->path, FNM_EXTMATCH) != 0)
             continue;
-        if (!change->part)
-            show_mode(pool, change, output);
-        files[i] = (struct changed_file){pool_format(pool, "%s", change->path), status_of(change),
-                                         .is_git = change->is_git,
-                                         .conflicts = change->host_changed && !change->part};
-        APPEND(pool, diff, &files[i]);
+
+        AUTO_CLOSE int parent = changes_open_parent(changes, true, change->path);
+        AUTO_FREE char *name = must_format("%s", change->path + strlen(change->git_dir) + 1);
+        char *slash = strrchr(name, '/');
+
+        *slash = '\0';
+        mkdirat(changes->stage, name, S_IRWXU);
+        *slash = '/';
+        held_copy(parent, slash + 1, changes->stage, name, true);
     }
-    return comparison_run(pool, changes->stage_path, files, changes->count, output, err);
+    return objects;
+}
+
+static struct texts commits_of(struct changes *changes, const struct path_change *change)
+{
+    bool is_branch = change->part == PART_REF && repository_branch_of(change->path);
+
+    if (!is_branch && change->part != PART_HEAD)
+        return (struct texts){0};
+    return repository_list_commits(
+        changes->pool, pool_format(changes->pool, "%s/%s", changes->root.host, change->git_dir),
+        stage_objects(changes), side_read(changes, change, SIDE_GUEST).bytes, TEXTS("--all"));
+}
+
+static int stage_both(struct changes *changes, struct path_change *change, bool has_lines,
+                      struct error *err)
+{
+    if ((has_lines || (change->host_changed && !change->part)) &&
+        stage_wanted(changes, change, err) < 0)
+        return -1;
+    if (has_lines && change->is_chosen)
+        return stage_side(changes, change, SIDE_HOST, err);
+    unlinkat(changes->stage, stage_name(change, SIDE_HOST).text, 0);
+    unlinkat(changes->stage, stage_name(change, SIDE_WANTED).text, 0);
+    return 0;
+}
+
+int patch_make(struct changes *changes, const struct patch_output *output, struct diff *diff,
+               struct error *err)
+{
+    struct pool *pool = changes->pool;
+    struct changed_file *files = pool_alloc(pool, (changes->items.count + 1) * sizeof(*files));
+
+    patch_mark_ignored(changes);
+    FOR_EACH (change, changes->items) {
+        bool is_metadata = change->is_git && !change->host_runs;
+        bool has_lines = !is_metadata && !change->is_ignored;
+
+        if (change->is_chosen && stage_both(changes, change, has_lines, err) < 0)
+            return -1;
+        if (change->is_chosen && has_lines)
+            show_mode(pool, change, output);
+        if (!change->is_chosen || !change_is_of_file(change))
+            continue;
+        files[change->number] = (struct changed_file){change->path,
+                                                      status_of(change),
+                                                      .is_git = is_metadata,
+                                                      .conflicts = change_conflicts(change),
+                                                      .is_merged = change->is_merged,
+                                                      .is_ignored = change->is_ignored,
+                                                      .is_held = !changes->record,
+                                                      .commits = commits_of(changes, change)};
+        APPEND(pool, diff, &files[change->number]);
+    }
+    return comparison_run(pool, changes->stage_path, files, changes->items.count, output, err);
 }

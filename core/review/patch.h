@@ -1,9 +1,11 @@
-/* Comparing the chosen changes with the host's files. */
+/* Showing the chosen changes, as `apply` would write them. */
 #pragma once
 
 #include "core/comparison.h"
 #include "core/review/changes.h"
 
-/* `output` may be NULL, where no patch is wanted. It leaves out git's own metadata. */
-int patch_make(struct pool *pool, const struct changes *changes, const struct patch_output *output,
-               struct diff *diff, struct error *err);
+/* Sets `is_ignored` in the chosen changes that are only counted. */
+void patch_mark_ignored(struct changes *changes);
+/* `output` may be NULL. */
+int patch_make(struct changes *changes, const struct patch_output *output, struct diff *diff,
+               struct error *err);

@@ -1,55 +1,40 @@
 #include "core/review/renames.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 
 #include "base/fd.h"
-#include "base/hash.h"
-#include "proto/changes.h"
+#include "core/review/weigh.h"
 
-static const char *copy_key(const struct changes *changes, uint64_t fingerprint, const char *name)
+/* A move keeps a file's time, so only one has to be compared. */
+static const char *key_of(const struct changes *changes, const struct stamp *stamp)
 {
-    return pool_format(changes->pool, "%" PRIx64 "/%s", fingerprint, name);
+    return pool_format(changes->pool, "%" PRIx64 ".%lx.%lx", stamp->size, stamp->modified.tv_sec,
+                       stamp->modified.tv_nsec);
 }
 
-/* Under its content, with and without its name. */
-void renames_note_copy(struct changes *changes, const struct path_change *change)
+static bool has_moved_to(const struct changes *changes, const struct path_change *from,
+                         const struct path_change *to)
 {
-    static const bool refused[] = {false, true};
-    struct texts names = TEXTS("", changes_base_name(change->path));
+    AUTO_CLOSE int old = side_open(changes, from, SIDE_HOST);
+    AUTO_CLOSE int new = side_open(changes, to, SIDE_GUEST);
 
-    FOR_EACH (name, names)
-        map_put(changes->pool, &changes->copies, copy_key(changes, change->fingerprint, name),
-                &refused[change->host_changed || change->is_hidden]);
-}
-
-static uint64_t fingerprint_on_host(const struct changes *changes, const struct path_change *change)
-{
-    AUTO_CLOSE int fd = changes_open(changes, change->path, O_RDONLY | O_NONBLOCK);
-    uint64_t fingerprint = changes_first_fingerprint(change->host_mode);
-    char bytes[16 * KIB];
-
-    for (ssize_t got; (got = fd_read_all(fd, bytes, sizeof(bytes))) > 0;)
-        fingerprint = hash_bytes(fingerprint, bytes, (size_t)got);
-    return fingerprint;
+    return files_agree(old, new, from->host.size);
 }
 
 void renames_connect(struct changes *changes)
 {
-    for (size_t i = 0; i < changes->count; i++) {
-        struct path_change *change = &changes->items[i];
+    struct map refused = {0};
 
-        change->host_changed |= change->is_vacated && !changes->may_have_moved;
-        if (change->mode || change->is_git || !S_ISREG(change->host_mode) || !changes->copies.count)
-            continue;
+    FOR_EACH (change, changes->items)
+        if (change->is_chosen && S_ISREG(change->guest.mode) &&
+            (change_conflicts(change) || change->is_hidden || change->objection))
+            map_put(changes->pool, &refused, key_of(changes, &change->guest), change);
+    FOR_EACH (change, changes->items) {
+        const struct path_change *target =
+            refused.count && change->is_chosen && !change->guest.mode && S_ISREG(change->host.mode)
+                ? map_get(&refused, key_of(changes, &change->host))
+                : NULL;
 
-        uint64_t content = fingerprint_on_host(changes, change);
-        const bool *namesake =
-            map_get(&changes->copies, copy_key(changes, content, changes_base_name(change->path)));
-        const bool *is_refused =
-            namesake ?: map_get(&changes->copies, copy_key(changes, content, ""));
-        change->is_stranded = is_refused && *is_refused;
-        if (namesake && change->flags == CHANGE_IMPLIED) /* it goes along with its directory */
-            change->host_changed = false;
+        change->is_stranded = target && has_moved_to(changes, change, target);
     }
 }

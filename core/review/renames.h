@@ -1,9 +1,7 @@
-/* The overlay tells of a rename as a removal and a copy, which only their content connects. */
+/* A rename is a removal and a new file. The first must not be applied without the second. */
 #pragma once
 
 #include "core/review/changes.h"
 
-/* For each of the guest's files that began as the host's, even one that is applied already. */
-void renames_note_copy(struct changes *changes, const struct path_change *change);
-/* After all of those: corrects `host_changed`, and sets `is_stranded`. */
+/* Sets `is_stranded` in each removal whose content has gone to a path that is refused. */
 void renames_connect(struct changes *changes);

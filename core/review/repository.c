@@ -8,6 +8,9 @@
 #include "base/git.h"
 #include "base/text.h"
 #include "core/history/steps.h"
+#include "core/repository_view.h"
+#include "core/review/stage.h"
+#include "core/review/weigh.h"
 
 #define SYMBOLIC "ref: "
 #define FAST_FORWARDED "refs/@(heads|remotes|notes)/*"
@@ -66,20 +69,26 @@ static const char *name_of(const struct path_change *change)
     return rest + (*rest == '/');
 }
 
-bool repository_admits(struct changes *changes, struct path_change *change)
+bool repository_is_lock(const char *path)
+{
+    return matches("*.lock", path);
+}
+
+bool repository_admits(struct changes *changes, struct path_change *change, mode_t host_mode)
 {
     if (!change->is_git || !(change->git_dir = git_dir_of(changes, change->path)))
         return true;
-    if (matches("*.lock", change->path))
-        return false;
     for (size_t i = 0; i < ARRAY_SIZE(parts) && !change->part; i++)
         if (matches(parts[i].pattern, name_of(change)))
             change->part = parts[i].part;
-    if (change->part == PART_STATE)
+    if (repository_is_lock(change->path) || change->part == PART_PACKED_REFS)
+        return false;
+    /* In a live share the guest has removed all else of it already. */
+    if (change->part == PART_STATE || !changes->record)
         return true;
     if (change->part == PART_PLAIN)
-        return change->mode;
-    return S_ISREG(change->mode) && !(change->part == PART_OBJECT && change->host_mode);
+        return change->guest.mode;
+    return S_ISREG(change->guest.mode) && !(change->part == PART_OBJECT && host_mode);
 }
 
 /* "" if it cannot be read. */
@@ -94,13 +103,13 @@ static char *text_of(const struct changes *changes, int fd)
 
 static char *guests_text(const struct changes *changes, const struct path_change *change)
 {
-    return text_of(changes, openat(changes->stage, changes_staged_name(changes, change, 'b'),
+    return text_of(changes, openat(changes->stage, stage_name(change, SIDE_WANTED).text,
                                    O_RDONLY | O_CLOEXEC));
 }
 
 static char *hosts_text(const struct changes *changes, const struct path_change *change)
 {
-    return text_of(changes, changes_open(changes, change->path, O_RDONLY | O_NONBLOCK));
+    return side_read(changes, change, SIDE_HOST).bytes;
 }
 
 /* Lines of "ID NAME", by name. */
@@ -125,14 +134,17 @@ void repository_unpack(const struct changes *changes, const struct path_change *
     struct pool *pool = changes->pool;
     struct texts names = {0};
     struct map hosts = parse_refs(pool, hosts_text(changes, packed), &(struct texts){0});
-    struct map guests = parse_refs(pool, guests_text(changes, packed), &names);
+    struct map bases =
+        parse_refs(pool, side_read(changes, packed, SIDE_BASE).bytes, &(struct texts){0});
+    struct map guests = parse_refs(pool, side_read(changes, packed, SIDE_GUEST).bytes, &names);
 
     FOR_EACH (name, names) {
         const char *id = map_get(&guests, name);
         struct packed_ref ref = {join(changes, packed->git_dir, name),
                                  pool_format(pool, "%.64s\n", id)};
 
-        if (!text_equals(id, map_get(&hosts, name)))
+        if (!text_equals(id, map_get(&hosts, name)) && !text_equals(id, map_get(&bases, name)) &&
+            path_is_plain(ref.path))
             APPEND(pool, refs, POOL_COPY(pool, ref));
     }
 }
@@ -159,9 +171,9 @@ static char *ask(const struct plan *plan, int worst_status, const char *const *w
     return git_text(changes->pool, git, words, plan->err);
 }
 
-static bool is_id(const char *text)
+static bool is_id(const struct plan *plan, const char *text)
 {
-    return matches("+([0-9a-f])", text) && (strlen(text) == 40 || strlen(text) == 64);
+    return repository_parse_id(plan->changes->pool, text);
 }
 
 static bool is_ancestor(const struct plan *plan, const char *older, const char *newer)
@@ -204,14 +216,14 @@ static void plan_ref(struct plan *plan, struct path_change *change)
     struct changes *changes = plan->changes;
     const char *name = name_of(change), *old = map_get(&plan->refs, name);
     const char *id = text_trim(guests_text(changes, change));
-    bool is_new = !old && !change->host_mode && !clashes(plan, name);
+    bool is_new = !old && !change->host.mode && !clashes(plan, name);
     bool is_held = plan->stays && strcmp(name, plan->current) == 0;
 
     if (text_equals(old, id)) {
-        change->is_left = true;
+        change->is_left = change->host_has_it = true;
         return;
     }
-    if (!is_id(id)) {
+    if (!is_id(plan, id)) {
         change->is_left = !is_new || !text_begins(id, SYMBOLIC);
     } else if (old && is_ancestor(plan, id, old)) {
         change->is_left = true;
@@ -232,12 +244,13 @@ static const struct path_change *planned(const struct plan *plan, const char *na
     return map_get(&plan->changes->planned_refs, join(plan->changes, plan->common, name));
 }
 
-static bool host_has_written(const struct plan *plan, const char *name)
+/* The guest has had its own of these since it first changed the index: see devices/fs/branch.c. */
+static bool host_has_written(const struct plan *plan, const char *git_dir, const char *name)
 {
-    const char *path = join(plan->changes, plan->git_dir, name);
-    struct stat file = changes_stat(plan->changes, path);
+    const struct path_change *change =
+        map_get(&plan->changes->by_path, join(plan->changes, git_dir, name));
 
-    return file.st_mode && changes_host_is_newer(plan->changes, path, &file);
+    return change && change->host_changed;
 }
 
 /* Whether only a detached HEAD holds some commit, and the guest's `head` would not. */
@@ -246,7 +259,7 @@ static bool would_orphan(const struct plan *plan, const char *head)
     return !*plan->current &&
            !text_equals("", ask(plan, 0,
                                 WORDS("rev-list", "-1", "HEAD", "--not", "--glob=refs/*",
-                                      is_id(head) ? head : NULL)));
+                                      is_id(plan, head) ? head : NULL)));
 }
 
 static void plan_checkout(struct plan *plan)
@@ -255,10 +268,12 @@ static void plan_checkout(struct plan *plan)
     const char *wanted = !head                         ? plan->current
                          : text_begins(head, SYMBOLIC) ? head + strlen(SYMBOLIC)
                                                        : "";
-    bool host_has_moved = host_has_written(plan, "HEAD") || host_has_written(plan, "logs/HEAD");
+    bool host_has_moved = host_has_written(plan, plan->git_dir, "HEAD") ||
+                          host_has_written(plan, plan->git_dir, "logs/HEAD") ||
+                          host_has_written(plan, plan->common, plan->current);
     bool index_is_newer = plan->index && plan->index->host_changed;
 
-    /* `git status` rewrites the index too, but stages nothing. */
+    /* A commit changes the index too, but leaves nothing staged. */
     plan->stays = (index_is_newer &&
                    !ask(plan, 0, WORDS("diff-index", "--cached", "--quiet", "HEAD", "--"))) ||
                   (head && (host_has_moved || would_orphan(plan, head)));
@@ -271,7 +286,7 @@ static void plan_checkout(struct plan *plan)
     FOR_EACH (change, plan->items)
         if (change->part == PART_REF && strcmp(name_of(change), wanted) != 0)
             plan_ref(plan, change);
-    if (head && plan->stays && is_id(head)) {
+    if (head && plan->stays && is_id(plan, head)) {
         land(plan, plan->head, head);
     } else if (head && plan->stays) {
         plan->head->is_left = true;
@@ -301,9 +316,9 @@ static int check_arrived(const struct plan *plan, const struct path_change *chan
 {
     const char *id = text_trim(guests_text(plan->changes, change));
 
-    if (is_id(id) && !ask(plan, 0,
-                          WORDS("rev-list", "--quiet", "--objects", "--missing=allow-promisor", id,
-                                "--not", "--all")))
+    if (is_id(plan, id) && !ask(plan, 0,
+                                WORDS("rev-list", "--quiet", "--objects",
+                                      "--missing=allow-promisor", id, "--not", "--all")))
         return error_wrap(plan->err, "the objects of %s are not all on the host", name_of(change));
     return 0;
 }
@@ -317,11 +332,11 @@ int repository_plan(struct changes *changes, const char *git_dir, struct texts *
 
     if (linked)
         plan.common = pool_format(changes->pool, "%.*s", (int)(linked - git_dir), git_dir);
-    for (size_t i = 0; i < changes->count; i++) {
-        struct path_change *change = &changes->items[i];
-
-        if (!change->is_chosen || !text_equals(change->git_dir, git_dir))
+    FOR_EACH (change, changes->items) {
+        if (!change->is_chosen || !text_equals(change->git_dir, git_dir) || !change->part)
             continue;
+        if (change->objection)
+            return error_set(err, "it has to wait for %s", change->path);
         if (change->part == PART_REFTABLE)
             return error_set(err, "refs in a reftable cannot be applied");
         if ((change->part == PART_REF || change->part == PART_HEAD) &&
@@ -345,7 +360,8 @@ int repository_plan(struct changes *changes, const char *git_dir, struct texts *
         if (change->part == PART_LOG)
             change->is_left = !takes_log(&plan, change);
         if (change->part == PART_STATE)
-            change->is_left = plan.stays || change->host_changed || (!change->mode && !takes_index);
+            change->is_left =
+                plan.stays || change->host_changed || (!change->guest.mode && !takes_index);
     }
     return 0;
 }

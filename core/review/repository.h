@@ -9,13 +9,14 @@
 #include "core/review/changes.h"
 
 /* Sets `git_dir` and `part`. Returns false for a change that is never applied. */
-bool repository_admits(struct changes *changes, struct path_change *change);
+bool repository_admits(struct changes *changes, struct path_change *change, mode_t host_mode);
+bool repository_is_lock(const char *path);
 
 struct packed_ref {
     const char *path, *content; /* as a loose one */
 };
 struct packed_refs LIST_OF(const struct packed_ref);
-/* Appends what the guest's packed-refs has and the host's lacks. */
+/* Appends what the guest's packed-refs has changed, and the host's lacks. */
 void repository_unpack(const struct changes *changes, const struct path_change *packed,
                        struct packed_refs *refs);
 

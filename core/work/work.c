@@ -41,19 +41,26 @@ static int plan(struct caller *caller, struct agent *agent, const struct ticket 
 }
 
 /* A path with a slash is written from the top of its repository. */
-static void add_hides(struct pool *pool, struct spec *spec, struct texts hides,
-                      const struct repository *repository)
+static void add_patterns(struct pool *pool, struct texts *to, struct texts patterns,
+                         const struct repository *repository)
 {
-    FOR_EACH (pattern, hides) {
+    FOR_EACH (pattern, patterns) {
         const char *slash = strchr(pattern, '/');
         const char *inside = guard_below(pattern, repository->source) ?: guard_below(pattern, GUEST_WORKSPACE) ?: pattern + strspn(pattern, "/");
 
         APPEND(
-            pool, &spec->hides,
+            pool, to,
             slash && slash[1]
                 ? pool_format(pool, "%s/%s", hides_escape(pool, repository->name, "*?[\\"), inside)
                 : pattern);
     }
+}
+
+static void add_paths(struct pool *pool, struct spec *spec, const struct spec *said,
+                      const struct repository *repository)
+{
+    add_patterns(pool, &spec->hides, said->hides, repository);
+    add_patterns(pool, &spec->held_back, said->held_back, repository);
 }
 
 /* Of a repository's own config file, only what takes something away fits a sandbox of several. */
@@ -65,14 +72,14 @@ static int take_protections(struct caller *caller, struct agent *agent,
         agent->plan.own ? config_read(caller->pool, repository->source, repository->source, err)
                         : NULL;
 
-    add_hides(caller->pool, &options->spec, agent->plan.flags->spec.hides, repository);
+    add_paths(caller->pool, &options->spec, &agent->plan.flags->spec, repository);
     if (!agent->plan.own)
         return 0;
     if (!config || trust_require(caller, config, err) < 0)
         return -1;
 
     const struct spec *said = &config->options.spec;
-    add_hides(caller->pool, &options->spec, said->hides, repository);
+    add_paths(caller->pool, &options->spec, said, repository);
     FOR_EACH (rule, said->rules)
         if (!rule->allow)
             APPEND(caller->pool, &options->spec.rules, rule);

@@ -22,12 +22,19 @@ void fs_describe(struct fs *fs, struct node *node, const struct statx *file,
                        ? node->watch || node->role != NODE_HOST
                        : node->parent && node->parent->watch && file->stx_nlink == 1;
     bool single = node->role == NODE_SINGLE_FILE;
+    struct statx adjusted;
 
+    /* Other sandboxes change a live share's store, and nothing tells of that. */
+    watched &= !node->held || fs->shares[node->share].holds_all;
+    if (S_ISDIR(node->mode)) {
+        file = memcpy(&adjusted, file, sizeof(adjusted));
+        view_adjust_times(fs, node, &adjusted);
+    }
     node->mode = file->stx_mode;
     *out = (struct fuse_attr_out){
         .attr_valid = watched ? FS_WATCHED_LIFE_S : 0,
         .attr_valid_nsec = single ? 0 : FS_UNWATCHED_LIFE_NS,
-        .attr = {.ino = single ? ~node->id : node_inode_number(node->device, file->stx_ino),
+        .attr = {.ino = node->shown,
                  .size = file->stx_size,
                  .blocks = file->stx_blocks,
                  .atime = (uint64_t)file->stx_atime.tv_sec,
@@ -73,7 +80,9 @@ static int apply(struct fs *fs, struct node *node, struct fs_message *change)
     AUTO_CLOSE int opened = is_open ? -1 : node_open(fs, node, O_RDONLY, &file);
     int fd = is_open ? LIST_FIRST(&node->handles)->fd : opened;
 
-    if (fd == -EACCES || fd == -ENXIO)
+    if (fd == -ENXIO && node->held) /* a link's time, or a FIFO's mode, is never applied */
+        return 0;
+    if ((fd == -EACCES || fd == -ENXIO) && !node->held)
         return channel_change(fs, node, change);
     if (fd < 0)
         return fd;
@@ -91,7 +100,8 @@ int fs_set_mode(struct fs *fs, struct node *node, mode_t mode)
         return -EOPNOTSUPP;
     memset(&change, 0, offsetof(struct fs_message, text));
     change.kind = FS_SET_MODE;
-    change.value = mode & allowed;
+    change.value =
+        (node->held ? held_mode((node->mode & S_IFMT) | (mode & ALLPERMS)) : mode) & allowed;
     return apply(fs, node, &change);
 }
 
@@ -124,7 +134,7 @@ static int set_size(struct fs_request *request)
     bool is_open = handle && handle->node == request->node && handle->writable;
     AUTO_CLOSE int opened = is_open ? -1 : node_open(fs, request->node, O_WRONLY, &file);
     int fd = is_open ? handle->fd : opened;
-    int result = fd < 0 ? fd : policy_may_change(fs, request->node);
+    int result = fd < 0 ? fd : policy_may_change(fs, request->node, true);
 
     if (result > 0)
         result = policy_judge_edit(fs, request->node, result, in->size, NULL, 0);
@@ -132,6 +142,19 @@ static int set_size(struct fs_request *request)
         result = change_file(request, request->node, fd, in->size, UINT64_MAX)
                      ?: fs_result(ftruncate(fd, (off_t)in->size));
     return change_done(request, result);
+}
+
+/* Git touches each object that it finds it has already, which would copy whole packs. */
+static bool is_not_worth_holding(struct fs *fs, const struct node *node, uint32_t valid)
+{
+    struct guard_path path;
+
+    if (!fs->shares[node->share].holds_all || node->held || valid & FATTR_SIZE)
+        return false;
+    if (node == fs->shares[node->share].node || !(valid & (FATTR_MODE | FATTR_ATIME | FATTR_MTIME)))
+        return true;
+    return !(valid & FATTR_MODE) && node_path(fs, node, NULL, &path) == 0 &&
+           strstr(path.text, ".git/objects/");
 }
 
 int fs_setattr(struct fs_request *request)
@@ -146,7 +169,10 @@ int fs_setattr(struct fs_request *request)
         return fs_getattr(request);
     }
 
-    int result = policy_may_change(fs, node);
+    if (is_not_worth_holding(fs, node, in->valid))
+        return fs_getattr(request);
+
+    int result = policy_may_change(fs, node, !(in->valid & FATTR_SIZE) || in->size);
     if (result >= 0 && in->valid & FATTR_SIZE)
         result = fs_run_as_root(request, set_size, true);
     if (result >= 0 && in->valid & (FATTR_MODE | FATTR_ATIME | FATTR_MTIME))
@@ -259,7 +285,7 @@ int fs_listxattr(struct fs_request *request)
 static int open_to_change_attribute(struct fs_request *request)
 {
     struct statx file;
-    int result = policy_may_change(request->fs, request->node);
+    int result = policy_may_change(request->fs, request->node, true);
 
     if (result < 0)
         return result;

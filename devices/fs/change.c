@@ -1,7 +1,7 @@
 /*
- * The one door through which every change to a share goes. A handler calls one of these, makes the
- * change unless that failed, and then calls change_done. The door keeps what the change would
- * destroy, and tells the watcher and the syncer.
+ * The one door through which every change to the host's files goes. A handler calls one of these,
+ * makes the change unless that failed, and then calls change_done. The door keeps what the change
+ * would destroy, and tells the watcher and the syncer.
  */
 #include <stdio.h>
 
@@ -31,7 +31,7 @@ static struct journal *journal_of(struct fs *fs, const struct node *node)
 
     journal->set_mode = ask_for_mode;
 
-    return journal->cue ? journal : NULL;
+    return journal->cue && !node->held ? journal : NULL;
 }
 
 /* These others are what the change itself would have met. */
@@ -125,6 +125,10 @@ int change_file(struct fs_request *request, struct node *node, int fd, uint64_t 
     struct guard_path storage;
     struct statx file;
 
+    if (node->held) {
+        sync_note(fs, node);
+        return 0;
+    }
     touch(request, node, NULL);
     if (!journal || (node->role != NODE_HOST && node->role != NODE_SINGLE_FILE))
         return 0;

@@ -33,7 +33,10 @@ static int add_share(struct fs *fs, const struct fs_message *message, int fd,
     share->root.fd = fd;
     share->root.refused = tell_refusal;
     share->channel = fs->channel;
-    share->journal.runs = -1;
+    share->journal.runs = share->reads = -1;
+    share->store = (struct held)HELD_NONE;
+    share->holds_all = message->value & FS_HOLDS_ALL;
+    share->root.is_own = true; /* until it gets a store */
     share->root.host = share->root.guest = must_format("%s", message->text);
     share->read_only = message->value & FS_READ_ONLY;
     if (!S_ISDIR(file.stx_mode)) {
@@ -42,7 +45,22 @@ static int add_share(struct fs *fs, const struct fs_message *message, int fd,
         return 0;
     }
     share->node = node_make_root(fs, NODE_HOST, index, &file);
-    return confine_grant(grants, fd, share->read_only ? CONFINE_READ : CONFINE_READ_WRITE, err);
+    return confine_grant(
+        grants, fd, share->read_only || share->holds_all ? CONFINE_READ : CONFINE_READ_WRITE, err);
+}
+
+static int add_store(struct fs *fs, unsigned index, int top, struct confine_grants *grants,
+                     struct error *err)
+{
+    struct fs_share *share = &fs->shares[index];
+    int result = held_open(&share->store, top);
+
+    if (result < 0)
+        return error_code(err, -result, "cannot open the changes that are held back");
+    share->root.is_own = false;
+    share->store_node = node_make_root(fs, NODE_SHADOW, index, NULL);
+    share->store_node->held = true;
+    return confine_grant(grants, top, CONFINE_READ_WRITE, err);
 }
 
 static void add_shadow(struct fs *fs, struct fs_message *message)
@@ -84,6 +102,8 @@ int channel_receive_setup(struct fs *fs, struct confine_grants *grants, struct e
         bool has_share = message.share < fs->share_count;
         if (message.kind == FS_SERVE) {
             fs->guard.git = message.value & FS_GIT_GUARD;
+            if (message.value & FS_AUTORUN && guard_add_autorun(&fs->guard) < 0)
+                return error_usage(err, "too many paths are hidden or held back");
             return received.count ? take_cue(fs, received.fds[0], grants, err) : 0;
         }
         if (message.kind == FS_SHARE && received.count == 1 && fs->share_count < FS_SHARES_MAX) {
@@ -91,6 +111,9 @@ int channel_receive_setup(struct fs *fs, struct confine_grants *grants, struct e
                 return -1;
         } else if (message.kind == FS_HISTORY && has_share && received.count == 1) {
             fs->shares[message.share].journal.runs = fd_take(&received.fds[0]);
+        } else if (message.kind == FS_STORE && has_share && received.count == 1) {
+            if (add_store(fs, message.share, fd_take(&received.fds[0]), grants, err) < 0)
+                return -1;
         } else if (message.kind == FS_GUEST_PATH && has_share) {
             fs->shares[message.share].root.guest = must_format("%s", message.text);
         } else if (message.kind == FS_SHADOW && has_share && fs->shadow_count < FS_SHADOWS_MAX) {

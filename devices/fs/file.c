@@ -32,7 +32,7 @@ static void release(struct fs *fs, struct handle *handle)
 
 int fs_release(struct fs_request *request)
 {
-    if (request->handle->writable)
+    if (request->handle->writable && !request->handle->node->held)
         watch_touch(request, request->handle->node, NULL);
     release(request->fs, request->handle);
     return 0;
@@ -73,6 +73,14 @@ static void reply_handle(struct fs_request *request, struct node *node, struct h
     fs_reply(request, &out, sizeof(out));
 }
 
+/* Another sandbox may have held a change to it back. */
+static int check_shown(struct fs *fs, struct node *node)
+{
+    bool may_differ = node->parent && !node->held && !fs->shares[node->share].holds_all;
+
+    return may_differ && view_overrides(fs, node->parent, node->name) ? -ESTALE : 0;
+}
+
 /* What the guest has cached of a name is trusted at any other time, but not at an open. */
 static int open_current(struct fs_request *request, struct node *node, int access,
                         struct statx *file)
@@ -89,7 +97,7 @@ static int open_current(struct fs_request *request, struct node *node, int acces
         return fd;
     }
 
-    int fd = node_confirm(fs, node) ?: node_open(fs, node, access, file);
+    int fd = node_confirm(fs, node) ?: check_shown(fs, node) ?: node_open(fs, node, access, file);
     if (fd == -ESTALE)
         fs->retry.pid = request->header.pid;
     return fd;
@@ -105,15 +113,16 @@ static int open_node(struct fs_request *request, struct node *node, uint32_t fla
 
     if (!S_ISREG(node->mode))
         return S_ISDIR(node->mode) ? -EISDIR : -ENXIO;
-    if (node->parent && policy_hides(fs, node, NULL))
+    if (node->parent && !node->held && policy_hides(fs, node, NULL))
         return -ESTALE;
     if (access == O_ACCMODE || (truncates && access == O_RDONLY))
         access = O_RDWR;
 
-    int kind = access == O_RDONLY ? GUARD_FREE : policy_may_change(fs, node);
+    int kind = access == O_RDONLY ? GUARD_FREE : policy_may_change(fs, node, !truncates);
     AUTO_CLOSE int fd = kind < 0 ? kind : open_current(request, node, access, file);
     if (fd < 0)
         return fd;
+    holding_note_read(fs, node, file);
     if (truncates) {
         int result = kind ? policy_judge_edit(fs, node, kind, 0, NULL, 0) : 0;
 
@@ -139,42 +148,36 @@ int fs_open(struct fs_request *request)
     return result;
 }
 
-static int create(struct fs_request *request, const char *name, int flags, enum guard_kind kind)
+static int create(struct fs_request *request, struct fs_entry *made, int flags,
+                  enum guard_kind kind)
 {
     struct fs *fs = request->fs;
-    mode_t mode = request->in.create.mode & (ACCESSPERMS | S_ISVTX);
-    int directory = node_directory(fs, request->node);
     struct fuse_entry_out entry;
-    struct statx file;
-
-    if (directory < 0)
-        return directory;
-
-    int result = name ? change_make(request) : 0;
     AUTO_CLOSE int fd =
-        result ?: fs_result(openat(directory, name ?: ".", flags | O_RDWR | O_CLOEXEC, mode));
-    result = change_done(request, fd) < 0 ? fd : fs_stat(fd, "", &file);
-    if (result < 0 || (result = fs_make_entry(fs, request->node, name, &file, &entry)) < 0)
+        fs_result(openat(made->fd, made->name ?: ".", flags | O_RDWR | O_CLOEXEC,
+                         fs_creation_mode(made, S_IFREG | (request->in.create.mode & ALLPERMS))));
+    int result = MIN(change_done(request, fd), 0) ?: fs_stat(fd, "", &made->file) ?: fs_make_entry(fs, made, &entry);
+
+    if (result < 0)
         return result;
 
-    struct node *made = id_table_find(&fs->nodes, entry.nodeid);
-    if (name)
-        sync_note(fs, made);
+    struct node *node = id_table_find(&fs->nodes, entry.nodeid);
+    if (made->name)
+        sync_note(fs, node);
     fs_reply(request, &entry, sizeof(entry));
-    reply_handle(request, made, (struct handle){.fd = fd_take(&fd), .writable = true, .kind = kind},
-                 &file);
+    reply_handle(request, node, (struct handle){.fd = fd_take(&fd), .writable = true, .kind = kind},
+                 &made->file);
     return 0;
 }
 
 int fs_create(struct fs_request *request)
 {
     struct fs *fs = request->fs;
-    int result = fs_check_room(fs) ?: node_confirm(fs, request->node);
+    struct fs_entry made;
+    int result = fs_check_room(fs) ?: node_confirm(fs, request->node) ?: fs_begin_creation(request, S_IFREG, NULL, &made);
 
-    if (result == 0)
-        result = policy_may_create(fs, request->node, request->strings[0], S_IFREG, NULL);
     if (result >= 0)
-        result = create(request, request->strings[0], O_CREAT | O_EXCL, result);
+        result = create(request, &made, O_CREAT | O_EXCL, result);
     /* The host was quicker. The guest must look at what is there, and check its permissions. */
     if (result == -EEXIST && !(request->in.create.flags & O_EXCL)) {
         fs->retry.pid = request->header.pid;
@@ -185,9 +188,15 @@ int fs_create(struct fs_request *request)
 
 int fs_tmpfile(struct fs_request *request)
 {
-    int result = fs_check_room(request->fs);
+    struct fs *fs = request->fs;
+    struct node *directory = request->node;
+    struct fs_entry made = {directory,
+                            .held = directory->held || fs->shares[directory->share].holds_all};
 
-    return result < 0 ? result : create(request, NULL, O_TMPFILE, GUARD_FREE);
+    made.fd = fs_check_room(fs)
+                  ?: made.held ? holding_directory(fs, directory, NULL)
+                               : node_directory(fs, directory);
+    return made.fd < 0 ? made.fd : create(request, &made, O_TMPFILE, GUARD_FREE);
 }
 
 static void completed(struct loop_op *op, int result)

@@ -1,6 +1,7 @@
 /*
  * Directory listings. The guest opens no directory here, which saves it two requests and lets it
- * cache the entries. Offsets are the host's own, so they stay good while a directory is emptied.
+ * cache the entries. Offsets stay good while a directory changes: they are the host's own, or where
+ * changes are held back, the hashes of the names, by which those of both layers are then sorted.
  */
 #include <dirent.h>
 #include <fcntl.h>
@@ -9,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/hash.h"
 #include "devices/fs/server.h"
 
 #define STREAM_BUFFER_SIZE (32 * KIB)
@@ -18,37 +20,148 @@
 static void close_stream(struct fs_stream *stream)
 {
     if (stream->node_id)
-        close(stream->fd);
+        fd_close(&stream->fd);
+    free(TAKE(stream->entries));
     stream->node_id = 0;
 }
 
+/* A sorted one keeps no directory open, and would take long to make again. */
 void fs_close_streams(struct fs *fs)
 {
     for (unsigned i = 0; i < FS_STREAMS; i++)
-        close_stream(&fs->streams[i]);
+        if (fs->streams[i].fd >= 0)
+            close_stream(&fs->streams[i]);
+}
+
+static int open_listing(struct fs *fs, struct node *directory, bool held)
+{
+    int layer = node_layer(fs, directory, held);
+
+    return layer < 0 ? layer : fs_result(openat(layer, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+}
+
+static bool is_dot(const char *name)
+{
+    return !strcmp(name, ".") || !strcmp(name, "..");
+}
+
+/* Appends to a list of dirent64s. */
+static int read_layer(struct fs *fs, struct node *directory, bool held, struct pool *pool,
+                      struct list *entries)
+{
+    AUTO_CLOSE int fd = open_listing(fs, directory, held);
+    char chunk[STREAM_BUFFER_SIZE];
+    int size = fd;
+
+    while (fd >= 0 && (size = fs_result(getdents64(fd, chunk, sizeof(chunk)))) > 0) {
+        const char *copy = memcpy(pool_alloc(pool, (size_t)size), chunk, (size_t)size);
+
+        for (const char *at = copy; at < copy + size; at += ((const struct dirent64 *)at)->d_reclen)
+            list_append(pool, entries, at);
+    }
+    return size == -ENOENT && held != directory->held ? 0 : size;
+}
+
+int listing_names(struct fs *fs, struct node *directory, bool held, struct pool *pool,
+                  struct texts *names)
+{
+    struct LIST_OF(const struct dirent64) entries = {0};
+    int result = read_layer(fs, directory, held, pool, (struct list *)&entries);
+
+    FOR_EACH (entry, entries)
+        if (!is_dot(entry->d_name))
+            APPEND(pool, names, entry->d_name);
+    return result;
+}
+
+static int compare_offsets(const void *left, const void *right)
+{
+    const struct dirent64 *one = *(struct dirent64 *const *)left;
+    const struct dirent64 *other = *(struct dirent64 *const *)right;
+
+    if (one->d_off != other->d_off)
+        return one->d_off < other->d_off ? -1 : 1;
+    return strcmp(one->d_name, other->d_name);
+}
+
+static int read_sorted(struct fs *fs, struct node *node, struct fs_stream *stream)
+{
+    AUTO_POOL struct pool pool = {0};
+    struct LIST_OF(struct dirent64) entries = {0};
+    const char *previous = "";
+    size_t size = 0;
+    int result = read_layer(fs, node, true, &pool, (struct list *)&entries)
+                     ?: read_layer(fs, node, false, &pool, (struct list *)&entries);
+
+    if (result < 0 || !entries.count)
+        return result;
+    FOR_EACH (entry, entries) {
+        entry->d_off =
+            1 + (off64_t)(hash_bytes(HASH_START, entry->d_name, strlen(entry->d_name)) >> 2);
+        size += entry->d_reclen;
+    }
+    qsort(entries.items, entries.count, sizeof(void *), compare_offsets);
+    stream->entries = must_alloc(size);
+    FOR_EACH (entry, entries) {
+        if ((uint64_t)entry->d_off > stream->offset && strcmp(entry->d_name, previous) != 0) {
+            memcpy(stream->entries + stream->end, entry, entry->d_reclen);
+            stream->end += entry->d_reclen;
+        }
+        previous = entry->d_name;
+    }
+    return 0;
+}
+
+static int open_stream(struct fs *fs, struct node *node, struct fs_stream *stream)
+{
+    if (!stream->offset && !view_is_plain(fs, node))
+        node->is_listed_by_hash |= node->held || fs->shares[node->share].holds_all ||
+                                   held_has_entries(node_layer(fs, node, true));
+    if (node->is_listed_by_hash)
+        return read_sorted(fs, node, stream);
+    if ((stream->fd = open_listing(fs, node, false)) < 0)
+        return stream->fd;
+    stream->entries = must_realloc(NULL, STREAM_BUFFER_SIZE);
+    return stream->offset && lseek(stream->fd, (off_t)stream->offset, SEEK_SET) < 0 ? -errno : 0;
 }
 
 static int find_stream(struct fs *fs, struct node *node, uint64_t offset, struct fs_stream **found)
 {
-    for (unsigned i = 0; offset && i < FS_STREAMS; i++) {
-        *found = &fs->streams[i];
-        if ((*found)->node_id == node->id && (*found)->offset == offset)
+    for (struct fs_stream *stream = fs->streams; stream < fs->streams + FS_STREAMS; stream++) {
+        if (stream->node_id == node->id && offset && stream->offset == offset) {
+            *found = stream;
             return 0;
+        }
+        if (stream->node_id == node->id && !offset && stream->fd < 0)
+            close_stream(stream); /* or this listing might go on with what an older one read */
     }
 
-    int directory = node_directory(fs, node);
-    if (directory < 0)
-        return directory;
-
-    AUTO_CLOSE int fd = openat(directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0 || (offset && lseek(fd, (off_t)offset, SEEK_SET) < 0))
-        return -errno;
-
-    struct fs_stream *stream = *found = &fs->streams[fs->next_stream++ % FS_STREAMS];
+    struct fs_stream *stream = &fs->streams[fs->next_stream++ % FS_STREAMS];
     close_stream(stream);
-    *stream = (struct fs_stream){node->id, offset, fd_take(&fd),
-                                 .entries = stream->entries ?: must_alloc(STREAM_BUFFER_SIZE)};
-    return 0;
+    *stream = (struct fs_stream){node->id, offset, .fd = -1};
+
+    int result = open_stream(fs, node, stream);
+    if (result < 0)
+        close_stream(stream);
+    else
+        *found = stream;
+    return result;
+}
+
+/* For a listing without attributes, which counts no lookup. */
+static int look_at(struct fs *fs, struct node *directory, const char *name,
+                   struct fuse_entry_out *entry)
+{
+    struct fs_entry found;
+
+    if (directory->role != NODE_HOST || view_is_plain(fs, directory) ||
+        policy_shadow(fs, directory, name, NULL))
+        return -EAGAIN;
+
+    int result = view_find(fs, directory, name, &found);
+    if (result == 0)
+        entry->attr = (struct fuse_attr){.ino = found.file.stx_ino, .mode = found.file.stx_mode};
+    return result;
 }
 
 /* Returns false if the reply is full. An entry that has gone, or is hidden, is passed over. */
@@ -58,14 +171,14 @@ static bool add_entry(struct fs_request *request, const char *name, uint64_t num
     static const char padding[sizeof(uint64_t)];
     struct fs *fs = request->fs;
     bool plus = request->header.opcode == FUSE_READDIRPLUS;
-    bool is_dot = !strcmp(name, ".") || !strcmp(name, "..");
     struct fuse_dirent dirent = {number, next, (uint32_t)strlen(name), type};
     struct fuse_entry_out entry = {0};
 
     if (FUSE_DIRENT_SIZE(&dirent) + (plus ? sizeof(entry) : 0) > request->chain.writable.left)
         return false;
-    if (!is_dot) {
-        int result = plus ? fs_find_entry(fs, request->node, name, &entry) : -EAGAIN;
+    if (!is_dot(name)) {
+        int result = plus ? fs_find_entry(fs, request->node, name, &entry)
+                          : look_at(fs, request->node, name, &entry);
 
         if (result == -ENOENT || (result < 0 && policy_hides(fs, request->node, name)))
             return true;
@@ -82,7 +195,7 @@ static bool add_entry(struct fs_request *request, const char *name, uint64_t num
     return true;
 }
 
-static int list_host(struct fs_request *request, uint64_t offset)
+static int list_entries(struct fs_request *request, uint64_t offset)
 {
     struct fs *fs = request->fs;
     struct node *node = request->node;
@@ -91,7 +204,9 @@ static int list_host(struct fs_request *request, uint64_t offset)
 
     while (stream && result >= 0) {
         if (stream->start == stream->end) {
-            result = fs_result(getdents64(stream->fd, stream->entries, STREAM_BUFFER_SIZE));
+            result = stream->fd < 0
+                         ? 0
+                         : fs_result(getdents64(stream->fd, stream->entries, STREAM_BUFFER_SIZE));
             if (result <= 0)
                 break;
             stream->start = 0;
@@ -134,7 +249,7 @@ int fs_readdir(struct fs_request *request)
     if (request->node->role != NODE_HOST)
         return 0;
     if (offset && offset - SHADOW_OFFSET >= fs->shadow_count)
-        return list_host(request, offset);
+        return list_entries(request, offset);
 
     struct fs_shadow *shadow = offset ? &fs->shadows[offset - SHADOW_OFFSET] : NULL;
     while ((shadow = policy_shadow(fs, request->node, NULL, shadow))) {
@@ -143,5 +258,5 @@ int fs_readdir(struct fs_request *request)
         if (!add_entry(request, shadow->name, ~shadow->node->id, DT_DIR, next))
             return 0;
     }
-    return list_host(request, 0);
+    return list_entries(request, 0);
 }

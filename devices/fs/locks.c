@@ -299,6 +299,8 @@ static int lock_node(struct fs_request *request, struct lock_set *set)
     const struct fuse_lk_in *in = &request->in.lock;
     const struct handle *handle = id_table_find(&fs->handles, in->fh);
 
+    if (fs->shares[set->node->share].holds_all) /* it has no other side */
+        return 0;
     if (in->lk.type == F_UNLCK)
         return set->count ? change_set(fs, set, in->lk) : 0;
     if (!set->count && fs_check_room(fs) < 0)
@@ -341,6 +343,8 @@ int fs_getlk(struct fs_request *request)
     int result =
         is_valid(out.lk) ? find_conflict(set ? set->fd : request->handle->fd, &out.lk) : -EINVAL;
 
+    if (request->fs->shares[request->handle->node->share].holds_all)
+        out.lk.type = F_UNLCK;
     if (result == 0)
         fs_reply(request, &out, sizeof(out));
     return result;

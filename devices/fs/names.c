@@ -1,4 +1,4 @@
-/* Finding, making, moving and removing names. Each has been checked to be one component. */
+/* Finding, making and removing names. Each has been checked to be one component. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -38,14 +38,13 @@ static void fill_entry(struct fs *fs, const struct node *directory, struct node 
     entry->attr_valid_nsec = attributes.attr_valid_nsec;
 }
 
-int fs_make_entry(struct fs *fs, struct node *directory, const char *name, struct statx *file,
-                  struct fuse_entry_out *entry)
+int fs_make_entry(struct fs *fs, struct fs_entry *found, struct fuse_entry_out *entry)
 {
     struct node *node;
-    int result = node_meet(fs, directory, name, file, &node);
+    int result = node_meet(fs, found, &node);
 
     if (result == 0)
-        fill_entry(fs, directory, node, file, entry);
+        fill_entry(fs, found->directory, node, &found->file, entry);
     return result;
 }
 
@@ -79,13 +78,8 @@ int fs_find_entry(struct fs *fs, struct node *directory, const char *name,
     if (directory->role != NODE_HOST)
         return -ENOENT;
 
-    int fd = node_directory(fs, directory);
-    if (fd < 0)
-        return fd;
-    if (policy_hides(fs, directory, name))
-        return -ENOENT;
-    result = fs_stat(fd, name, &file);
-    return result < 0 ? result : fs_make_entry(fs, directory, name, &file, entry);
+    struct fs_entry found;
+    return view_find(fs, directory, name, &found) ?: fs_make_entry(fs, &found, entry);
 }
 
 /*
@@ -96,16 +90,15 @@ static int find_for_retry(struct fs_request *request, struct fuse_entry_out *ent
 {
     struct fs *fs = request->fs;
     const char *name = request->strings[0];
-    int directory = node_directory(fs, request->node);
-    struct statx file;
+    struct fs_entry found;
 
-    if (directory < 0 || policy_hides(fs, request->node, name) ||
+    if (view_find(fs, request->node, name, &found) < 0 ||
         policy_shadow(fs, request->node, name, NULL))
         return -ENOENT;
 
-    AUTO_CLOSE int fd = openat(directory, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    if (fd < 0 || fs_stat(fd, "", &file) < 0 || !S_ISREG(file.stx_mode) ||
-        fs_make_entry(fs, request->node, name, &file, entry) < 0)
+    AUTO_CLOSE int fd = openat(found.fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0 || fs_stat(fd, "", &found.file) < 0 || !S_ISREG(found.file.stx_mode) ||
+        fs_make_entry(fs, &found, entry) < 0)
         return -ENOENT;
     fd_close(&fs->retry.fd);
     fs->retry.fd = fd_take(&fd);
@@ -131,26 +124,54 @@ int fs_lookup(struct fs_request *request)
     return 0;
 }
 
-/* The directory in which the request may make its name. */
-static int prepare_creation(struct fs_request *request, mode_t type, const char *link_target)
+/* A name that the host still has, though the guest has removed it, can only be made in the store.
+ */
+int fs_creation_is_held(struct fs *fs, struct node *directory, const char *name, mode_t type)
 {
-    const char *name = request->strings[0];
-    int result = policy_may_create(request->fs, request->node, name, type, link_target);
+    struct fs_entry host;
+    int result = holding_covers(fs, directory, name, type);
 
-    if (result >= 0 && (result = change_make(request)) == 0)
-        result = node_directory(request->fs, request->node);
-    return result < 0 ? change_done(request, result) : result;
+    if (result || view_is_plain(fs, directory))
+        return result;
+    return view_find_host(fs, directory, name, &host) == 0 && view_overrides(fs, directory, name);
 }
 
-static int reply_created(struct fs_request *request, int directory, int returned)
+int fs_begin_creation(struct fs_request *request, mode_t type, const char *link_target,
+                      struct fs_entry *made)
+{
+    struct fs *fs = request->fs;
+    struct node *directory = request->node;
+    const char *name = request->strings[0];
+    int held = fs_creation_is_held(fs, directory, name, type);
+
+    if (held < 0)
+        return held;
+    if ((held || !view_is_plain(fs, directory)) && view_find(fs, directory, name, made) == 0)
+        return -EEXIST;
+    *made = (struct fs_entry){directory, name, .held = held};
+    if (held) {
+        branch_follow(fs, directory, name);
+        made->fd = holding_directory(fs, directory, name);
+        return MIN(made->fd, GUARD_FREE);
+    }
+
+    int kind = policy_may_create(fs, directory, name, type, link_target);
+    made->fd = kind < 0 ? kind : change_make(request) ?: node_directory(fs, directory);
+    return made->fd < 0 ? change_done(request, made->fd) : kind;
+}
+
+mode_t fs_creation_mode(const struct fs_entry *made, mode_t mode)
+{
+    return (made->held ? held_mode(mode) : mode) & PERMISSIONS;
+}
+
+static int reply_created(struct fs_request *request, struct fs_entry *made, int returned)
 {
     struct fuse_entry_out entry;
-    struct statx file;
-    int result =
-        change_done(request, fs_result(returned)) ?: fs_stat(directory, request->strings[0], &file);
+    int result = change_done(request, fs_result(returned))
+                     ?: fs_stat(made->fd, made->name, &made->file)
+                     ?: fs_make_entry(request->fs, made, &entry);
 
-    if (result == 0)
-        result = fs_make_entry(request->fs, request->node, request->strings[0], &file, &entry);
     if (result == 0)
         fs_reply(request, &entry, sizeof(entry));
     return result;
@@ -158,29 +179,58 @@ static int reply_created(struct fs_request *request, int directory, int returned
 
 int fs_mknod(struct fs_request *request)
 {
-    mode_t mode = request->in.mknod.mode & (S_IFMT | PERMISSIONS);
+    mode_t mode = request->in.mknod.mode, type = mode & S_IFMT;
+    struct fs_entry made;
 
     if (!S_ISREG(mode) && !S_ISFIFO(mode) && !S_ISSOCK(mode))
         return -EPERM;
 
-    int fd = prepare_creation(request, mode & S_IFMT, NULL);
-    return fd < 0 ? fd : reply_created(request, fd, mknodat(fd, request->strings[0], mode, 0));
+    int result = fs_begin_creation(request, type, NULL, &made);
+    if (result < 0)
+        return result;
+    return reply_created(request, &made,
+                         mknodat(made.fd, made.name, type | fs_creation_mode(&made, mode), 0));
+}
+
+/* A live directory stays on the host for the held files in it. It is then the one that is made. */
+static bool uncover_directory(struct fs_request *request, struct fs_entry *host)
+{
+    struct fs *fs = request->fs;
+    const struct fs_share *share = &fs->shares[request->node->share];
+    const char *name = request->strings[0];
+    struct guard_path path;
+
+    return !share->holds_all && !view_is_plain(fs, request->node) &&
+           view_find(fs, request->node, name, host) == -ENOENT &&
+           view_find_host(fs, request->node, name, host) == 0 && S_ISDIR(host->file.stx_mode) &&
+           node_path(fs, request->node, name, &path) == 0 &&
+           held_remove_base(&share->store, guard_path_relative(&path)) == 0;
 }
 
 int fs_mkdir(struct fs_request *request)
 {
-    mode_t mode = request->in.mkdir.mode & PERMISSIONS;
-    int fd = prepare_creation(request, S_IFDIR, NULL);
+    mode_t mode = S_IFDIR | (request->in.mkdir.mode & PERMISSIONS);
+    struct fs_entry made;
 
-    return fd < 0 ? fd : reply_created(request, fd, mkdirat(fd, request->strings[0], mode));
+    if (uncover_directory(request, &made))
+        return reply_created(request, &made, 0);
+
+    int result = fs_begin_creation(request, S_IFDIR, NULL, &made);
+    if (result < 0)
+        return result;
+    return reply_created(request, &made,
+                         mkdirat(made.fd, made.name, fs_creation_mode(&made, mode)));
 }
 
 int fs_symlink(struct fs_request *request)
 {
     const char *target = request->strings[1];
-    int fd = prepare_creation(request, S_IFLNK, target);
+    struct fs_entry made;
+    int result = fs_begin_creation(request, S_IFLNK, target, &made);
 
-    return fd < 0 ? fd : reply_created(request, fd, symlinkat(target, fd, request->strings[0]));
+    if (result < 0)
+        return result;
+    return reply_created(request, &made, symlinkat(target, made.fd, made.name));
 }
 
 static int may_link(struct fs_request *request, struct node *source, const struct statx *file)
@@ -200,6 +250,31 @@ static int may_link(struct fs_request *request, struct node *source, const struc
     return result > 0 ? guard_refuse(&to, "git's own files cannot have a second name") : result;
 }
 
+static int make_link(struct fs_request *request, int source, struct fs_entry *made)
+{
+    return reply_created(
+        request, made,
+        linkat(AT_FDCWD, fd_path(source).text, made->fd, made->name, AT_SYMLINK_FOLLOW));
+}
+
+static int link_in_store(struct fs_request *request, struct node *source)
+{
+    struct fs_entry made;
+    struct statx file;
+    AUTO_CLOSE int fd =
+        holding_take(request->fs, source, true) ?: node_open(request->fs, source, O_PATH, &file);
+    int result = fd < 0 ? fd : fs_begin_creation(request, source->mode & S_IFMT, "", &made);
+
+    return result < 0 ? result : make_link(request, fd, &made);
+}
+
+static int is_held_source(struct fs *fs, struct node *source)
+{
+    if (source->held || source->covered || fs->shares[source->share].holds_all)
+        return 1;
+    return source->parent ? holding_covers(fs, source->parent, source->name, source->mode) : 0;
+}
+
 int fs_link(struct fs_request *request)
 {
     struct fs *fs = request->fs;
@@ -214,34 +289,68 @@ int fs_link(struct fs_request *request)
     if (S_ISDIR(source->mode))
         return -EPERM;
 
+    /* One file cannot be both held back and not. */
+    int from_is_held = is_held_source(fs, source);
+    int to_is_held = fs_creation_is_held(fs, request->node, name, source->mode);
+    if (from_is_held < 0 || to_is_held < 0)
+        return MIN(from_is_held, to_is_held);
+    if (from_is_held || to_is_held)
+        return from_is_held && to_is_held ? link_in_store(request, source) : -EXDEV;
+
+    struct fs_entry made;
+    if (view_find_held(fs, request->node, name, &made) == 0)
+        return -EEXIST;
+
     AUTO_CLOSE int fd = node_open(fs, source, O_PATH, &file);
     int result = fd < 0 ? fd : may_link(request, source, &file);
     if (result >= 0)
         result = change_link(request, fd);
+    made =
+        (struct fs_entry){request->node, name, .fd = result ?: node_directory(fs, request->node)};
+    return made.fd < 0 ? change_done(request, made.fd) : make_link(request, fd, &made);
+}
 
-    int directory = result < 0 ? result : node_directory(fs, request->node);
-    if (directory < 0)
-        return change_done(request, directory);
-    return reply_created(request, directory,
-                         linkat(AT_FDCWD, fd_path(fd).text, directory, name, AT_SYMLINK_FOLLOW));
+static int remove_on_host(struct fs_request *request, int flags)
+{
+    return change_done(request,
+                       change_remove(request)
+                           ?: fs_result(unlinkat(node_directory(request->fs, request->node),
+                                                 request->strings[0], flags)));
+}
+
+/* The guest may have removed held files from it, which the host still has. */
+static int remove_live_directory(struct fs_request *request, const struct fs_entry *entry)
+{
+    int result = holding_drop(request->fs, entry);
+
+    if (result < 0 || (result = remove_on_host(request, AT_REMOVEDIR)) != -ENOTEMPTY)
+        return result;
+    return holding_mask(request->fs, entry);
 }
 
 static int remove_name(struct fs_request *request, int flags)
 {
     struct fs *fs = request->fs;
     const char *name = request->strings[0];
-    int directory = node_directory(fs, request->node);
     struct guard_path path;
-    struct statx file;
-    int result = directory < 0 ? directory : policy_path(fs, request->node, name, &path);
+    struct fs_entry entry;
+    int result = MIN(node_directory(fs, request->node), 0) ?: policy_path(fs, request->node, name, &path)
+                     ?: view_find(fs, request->node, name, &entry);
 
     if (result < 0)
         return result;
-    if (guard_covers(&fs->guard, GUARD_HIDDEN, &path))
-        return -ENOENT;
-    result = fs_stat(directory, name, &file) ?: change_remove(request) ?: fs_result(unlinkat(directory, name, flags));
-    if (change_done(request, result) == 0)
-        node_unlinked(fs, request->node, name, &file);
+    if (S_ISDIR(entry.file.stx_mode) != (flags == AT_REMOVEDIR))
+        return flags ? -ENOTDIR : -EISDIR;
+
+    int held = entry.held ? 1 : holding_covers(fs, request->node, name, entry.file.stx_mode);
+    if (held)
+        result = held < 0 ? held : holding_remove(fs, &entry);
+    else if (flags && !view_is_plain(fs, request->node))
+        result = remove_live_directory(request, &entry);
+    else
+        result = remove_on_host(request, flags);
+    if (result == 0)
+        node_unlinked(fs, &entry, held);
     return result;
 }
 
@@ -253,114 +362,4 @@ int fs_unlink(struct fs_request *request)
 int fs_rmdir(struct fs_request *request)
 {
     return remove_name(request, AT_REMOVEDIR);
-}
-
-/* One of the two places of a rename. */
-struct place {
-    struct node *directory;
-    const char *name;
-    int fd;
-    bool exists;
-    struct statx file;
-    struct guard_path path;
-};
-
-static int examine(struct fs *fs, struct place *place)
-{
-    int result = place->fd = node_directory(fs, place->directory);
-
-    if (result < 0 || (result = policy_path(fs, place->directory, place->name, &place->path)) < 0)
-        return result;
-    result = fs_stat(place->fd, place->name, &place->file);
-    place->exists = result == 0;
-    return result == -ENOENT ? 0 : result;
-}
-
-static void follow_move(struct fs *fs, const struct place *from, const struct place *to)
-{
-    struct node *node = node_find(fs, from->directory->share, &from->file);
-
-    if (node)
-        node_rename(fs, node, to->directory, to->name);
-}
-
-/* The copy that the guard put in place is what must reach the disk, and its original is gone. */
-static void note_installed(struct fs *fs, const struct place *from, const struct place *to)
-{
-    struct node *original = node_find(fs, from->directory->share, &from->file), *copy;
-    struct statx file;
-
-    if (original && from->file.stx_nlink == 1)
-        original->unsynced = false;
-    if (fs_stat(to->fd, to->name, &file) < 0 ||
-        node_meet(fs, to->directory, to->name, &file, &copy) < 0)
-        return sync_note_filesystem(fs, to->directory);
-    sync_note(fs, copy);
-    node_forget(fs, copy, 1);
-}
-
-static struct journal_place on_disk(const struct place *place)
-{
-    return (struct journal_place){place->fd, place->name, guard_path_relative(&place->path)};
-}
-
-static int move(struct fs_request *request, const struct place *from, const struct place *to,
-                unsigned flags)
-{
-    struct fs *fs = request->fs;
-    int kind = guard_may_move(&fs->guard, &from->path, &to->path);
-
-    if (kind == GUARD_FREE && flags & RENAME_EXCHANGE)
-        kind = guard_may_move(&fs->guard, &to->path, &from->path);
-    if (kind > 0 && flags & RENAME_EXCHANGE)
-        return guard_refuse(&to->path, "git's own files cannot be exchanged");
-    if (kind < 0)
-        return kind;
-
-    int result = change_place(request, to->directory, on_disk(from), on_disk(to), flags);
-    if (result == 0)
-        result = kind ? guard_install(kind, &from->path, &to->path, flags)
-                      : fs_result(renameat2(from->fd, from->name, to->fd, to->name, flags));
-    if (change_done(request, result) < 0)
-        return result;
-    if (S_ISDIR(from->file.stx_mode) || flags & RENAME_EXCHANGE)
-        fs->survey_expiry = 0; /* a repository may be somewhere else now */
-    if (flags & RENAME_EXCHANGE)
-        follow_move(fs, to, from);
-    else if (to->exists && to->file.stx_ino != from->file.stx_ino)
-        node_unlinked(fs, to->directory, to->name, &to->file);
-    /* The node of an installed file is stale under its new name, so the guest will look again. */
-    follow_move(fs, from, to);
-    if (kind)
-        note_installed(fs, from, to);
-    return 0;
-}
-
-int fs_rename(struct fs_request *request)
-{
-    struct fs *fs = request->fs;
-    unsigned flags = request->in.rename.flags;
-    struct place from, to;
-
-    from.directory = request->node;
-    from.name = request->strings[0];
-    to.directory = id_table_find(&fs->nodes, request->in.rename.newdir);
-    to.name = request->strings[1];
-    if (!to.directory)
-        return -ESTALE;
-    if (to.directory->share != from.directory->share)
-        return -EXDEV;
-    if (flags & ~(unsigned)(RENAME_NOREPLACE | RENAME_EXCHANGE)) /* a whiteout is a device node */
-        return -EINVAL;
-
-    int result = examine(fs, &from);
-    if (result < 0 || (result = examine(fs, &to)) < 0)
-        return result;
-    if (!from.exists || policy_hides(fs, from.directory, from.name) ||
-        (!to.exists && flags & RENAME_EXCHANGE))
-        return -ENOENT;
-    to.directory->holders++;
-    result = move(request, &from, &to, flags);
-    node_drop_holder(fs, to.directory);
-    return result;
 }

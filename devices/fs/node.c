@@ -64,21 +64,26 @@ struct node *node_find(struct fs *fs, unsigned share, const struct statx *file)
     return NULL;
 }
 
+static void identify(struct fs *fs, struct node *node, const struct statx *file, int device)
+{
+    node->inode.key = file->stx_ino;
+    node->device = (uint16_t)device;
+    node->mode = file->stx_mode;
+    node->birth = birth_of(file);
+    node->version = node_version(file);
+    node->indexed = true;
+    hash_table_add(&fs->inodes, &node->inode);
+}
+
 static struct node *make(struct fs *fs, unsigned share, const struct statx *file, int device)
 {
     struct node *node = must_alloc(sizeof(*node));
 
     node->id = id_table_add(&fs->nodes, node);
     node->share = (uint8_t)share;
-    if (file) {
-        node->inode.key = file->stx_ino;
-        node->device = (uint16_t)device;
-        node->mode = file->stx_mode;
-        node->birth = birth_of(file);
-        node->version = node_version(file);
-        node->indexed = true;
-        hash_table_add(&fs->inodes, &node->inode);
-    }
+    node->shown = file ? node_inode_number((unsigned)device, file->stx_ino) : ~node->id;
+    if (file)
+        identify(fs, node, file, device);
     return node;
 }
 
@@ -99,6 +104,19 @@ static void unindex(struct fs *fs, struct node *node)
     if (node->indexed)
         hash_table_remove(&fs->inodes, &node->inode);
     node->indexed = false;
+}
+
+int node_become(struct fs *fs, struct node *node, const struct statx *file, bool held)
+{
+    int device = device_index(fs, file);
+
+    if (device < 0)
+        return device;
+    unindex(fs, node);
+    fs_cache_drop(fs, node);
+    identify(fs, node, file, device);
+    node->held = held;
+    return 0;
 }
 
 static void collect(struct fs *fs, struct node *node)
@@ -134,6 +152,25 @@ static bool has_name(const struct node *node, const struct node *directory, cons
     return node->parent == directory && !strcmp(node->name, name);
 }
 
+/* An open names only a node. So in review mode, where it may copy one name, each has its own. */
+struct node *node_find_at(struct fs *fs, const struct fs_entry *entry)
+{
+    unsigned share = entry->directory->share;
+    const struct statx *file = &entry->file;
+    struct hash_link *link = NULL;
+
+    if (!fs->shares[share].holds_all || entry->held || S_ISDIR(file->stx_mode) ||
+        file->stx_nlink < 2)
+        return node_find(fs, share, file);
+    while ((link = hash_table_find(&fs->inodes, file->stx_ino, link))) {
+        struct node *node = container_of(link, struct node, inode);
+
+        if (node_is(fs, node, file) && has_name(node, entry->directory, entry->name))
+            return node;
+    }
+    return NULL;
+}
+
 static void set_name(struct fs *fs, struct node *node, struct node *directory, const char *name)
 {
     struct node *former = node->parent;
@@ -141,6 +178,7 @@ static void set_name(struct fs *fs, struct node *node, struct node *directory, c
     free(node->name);
     node->name = directory ? memcpy(must_alloc(strlen(name) + 1), name, strlen(name) + 1) : NULL;
     node->parent = directory;
+    node->covered &= !directory;
     if (directory)
         directory->holders++;
     if (former)
@@ -160,20 +198,22 @@ int node_rename(struct fs *fs, struct node *node, struct node *directory, const 
     return 1;
 }
 
-int node_meet(struct fs *fs, struct node *directory, const char *name, const struct statx *file,
-              struct node **node)
+int node_meet(struct fs *fs, const struct fs_entry *entry, struct node **node)
 {
-    if (!(*node = node_find(fs, directory->share, file))) {
+    const struct statx *file = &entry->file;
+
+    if (!(*node = node_find_at(fs, entry))) {
         int device = device_index(fs, file);
 
         if (device < 0 || fs->nodes.count == FS_NODES_MAX) {
             log_limited("fs: the guest holds too many files, or files of too many filesystems");
             return -ENFILE;
         }
-        *node = make(fs, directory->share, file, device);
+        *node = make(fs, entry->directory->share, file, device);
+        (*node)->held = entry->held;
     }
 
-    int result = name ? node_rename(fs, *node, directory, name) : 0;
+    int result = entry->name ? node_rename(fs, *node, entry->directory, entry->name) : 0;
     if (result < 0)
         return result;
     (*node)->lookups++;
@@ -199,10 +239,10 @@ int node_confirm(struct fs *fs, struct node *node)
     return moved ? -ESTALE : 0;
 }
 
-void node_unlinked(struct fs *fs, struct node *directory, const char *name,
-                   const struct statx *file)
+void node_unlinked(struct fs *fs, const struct fs_entry *entry, bool is_held_back)
 {
-    struct node *node = node_find(fs, directory->share, file);
+    const struct statx *file = &entry->file;
+    struct node *node = node_find_at(fs, entry);
 
     if (!node)
         return;
@@ -212,7 +252,8 @@ void node_unlinked(struct fs *fs, struct node *directory, const char *name,
         watch_remove(fs, node);
         fs_cache_drop(fs, node);
     }
-    if (node->parent && (node->removed || has_name(node, directory, name)))
+    node->covered |= is_held_back && !node->held;
+    if (node->parent && (node->removed || has_name(node, entry->directory, entry->name)))
         set_name(fs, node, NULL, NULL);
 }
 

@@ -33,6 +33,7 @@ struct node {
     char *name;
     struct watch *watch;
     LIST_HEAD(, handle) handles;
+    uint64_t shown;    /* the inode number that the guest has, which a copy keeps */
     uint64_t lookups;  /* the guest's references */
     uint32_t holders;  /* ours: children, handles, locks, syncs, and the share whose root it is */
     uint32_t birth;    /* tells it from a later file with the same number */
@@ -43,27 +44,40 @@ struct node {
     uint8_t share;
     uint8_t role : 2;
     bool indexed : 1;
+    bool held : 1;    /* its file is in the store of held changes */
+    bool covered : 1; /* the host still has it, under a name that the guest has removed */
+    bool is_listed_by_hash : 1;
     bool removed : 1; /* by the guest, which took its last link */
     bool moved : 1;   /* by the host, since the guest last looked it up */
     bool unsynced : 1;
     bool filesystem_unsynced : 1; /* on the highest node of that filesystem */
 };
 
+/* What has been found at a name. */
+struct fs_entry {
+    struct node *directory;
+    const char *name; /* NULL if it has none */
+    int fd;           /* the directory in its layer, as node_directory's */
+    bool held;
+    struct statx file;
+};
+
 /* Makes a node that stays for good. `file` is NULL unless the role is NODE_HOST. */
 struct node *node_make_root(struct fs *fs, enum node_role role, unsigned share,
                             const struct statx *file);
-/* The node for `file`, which has just been found at `name`. `name` is NULL if it has none. */
-int node_meet(struct fs *fs, struct node *directory, const char *name, const struct statx *file,
-              struct node **node);
+/* The node for what has just been found. It counts a lookup. */
+int node_meet(struct fs *fs, const struct fs_entry *entry, struct node **node);
+struct node *node_find_at(struct fs *fs, const struct fs_entry *entry);
+/* From now on the node stands for that file. */
+int node_become(struct fs *fs, struct node *node, const struct statx *file, bool held);
 struct node *node_find(struct fs *fs, unsigned share, const struct statx *file);
 uint32_t node_version(const struct statx *file);
 bool node_is(const struct fs *fs, const struct node *node, const struct statx *file);
 
 /* Gives 1 if the name is a new one. */
 int node_rename(struct fs *fs, struct node *node, struct node *directory, const char *name);
-/* `file`, as it was when it was at `name`, is there no longer. */
-void node_unlinked(struct fs *fs, struct node *directory, const char *name,
-                   const struct statx *file);
+/* It is there no longer; or only for the guest, if `is_held_back`. */
+void node_unlinked(struct fs *fs, const struct fs_entry *entry, bool is_held_back);
 
 /*
  * For an open, which must see all that the host has done: ESTALE, once, if the guest may have come
@@ -85,6 +99,11 @@ int node_path(const struct fs *fs, const struct node *node, const char *name,
 
 /* An O_PATH descriptor that stays the cache's, and is good until the second call after this one. */
 int node_directory(struct fs *fs, struct node *node);
+/* The same in the store, or on the host, whichever the node itself is in. -ENOENT if it has none.
+ */
+int node_layer(struct fs *fs, struct node *node, bool held);
+/* With O_PATH, whatever that layer has at the node's path. */
+int node_open_path(struct fs *fs, const struct node *node, bool held);
 /* `flags` is O_PATH, or an access mode for a regular file or a directory. Fills `file`. */
 int node_open(struct fs *fs, struct node *node, int flags, struct statx *file);
 int node_stat_by_name(struct fs *fs, struct node *node, struct statx *file);
@@ -95,5 +114,9 @@ int fs_stat(int directory, const char *name, struct statx *file);
 /* Opens the file behind an O_PATH descriptor, if it is a regular one or a directory. */
 int fs_reopen(struct fs *fs, int fd, mode_t mode, int flags);
 
+/* What is cached from now on is dropped within half a second. */
+void fs_cache_begin(struct fs *fs);
 void fs_cache_drop(struct fs *fs, struct node *node);
+/* Only its directory in the other layer. `node` may be NULL. */
+void fs_cache_drop_other(struct fs *fs, const struct node *node);
 void fs_cache_clear(struct fs *fs);

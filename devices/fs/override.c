@@ -20,7 +20,10 @@ static void lift(struct fs *fs, struct lifted *lifted, struct node *node, mode_t
 {
     struct statx file;
 
-    if (lifted->count == LIFTED_MAX || node->role != NODE_HOST || node_stat(fs, node, &file) < 0 ||
+    if (node->held && S_ISDIR(node->mode))
+        needed = S_IRWXU; /* a host's file below it may have to be copied in */
+    if (lifted->count == LIFTED_MAX || node->role != NODE_HOST ||
+        (fs->shares[node->share].holds_all && !node->held) || node_stat(fs, node, &file) < 0 ||
         (file.stx_mode & needed) == needed)
         return;
     node->mode = file.stx_mode;
@@ -49,12 +52,11 @@ static void lift_path(struct fs *fs, struct lifted *lifted, struct node *node, b
 /* A directory that moves has its ".." rewritten, and the guard looks into it. */
 static void lift_moved(struct fs *fs, struct lifted *lifted, struct node *parent, const char *name)
 {
-    int directory = node_directory(fs, parent);
-    struct statx file;
+    struct fs_entry entry;
     struct node *moved;
 
-    if (directory >= 0 && fs_stat(directory, name, &file) == 0 && S_ISDIR(file.stx_mode) &&
-        (moved = node_find(fs, parent->share, &file)))
+    if (view_find(fs, parent, name, &entry) == 0 && S_ISDIR(entry.file.stx_mode) &&
+        (moved = node_find_at(fs, &entry)))
         lift(fs, lifted, moved, S_IRWXU);
 }
 

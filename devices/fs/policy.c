@@ -40,8 +40,8 @@ static int survey(struct fs *fs, struct node *directory)
         fs->survey_expiry = now + NS_PER_S;
         fs->survey_round++;
     }
-    for (; fs->guard.git && directory; directory = directory->parent) {
-        if (directory->surveyed == fs->survey_round || !S_ISDIR(directory->mode))
+    for (; (fs->guard.git || fs->guard.autorun) && directory; directory = directory->parent) {
+        if (directory->surveyed == fs->survey_round || !S_ISDIR(directory->mode) || directory->held)
             continue;
 
         int result = node_path(fs, directory, NULL, &path);
@@ -59,7 +59,10 @@ int policy_path(struct fs *fs, struct node *directory, const char *name, struct 
     if (name && policy_shadow(fs, directory, name, NULL))
         return -EBUSY;
 
-    int result = survey(fs, name ? directory : directory->parent);
+    /* What is held back is judged when it is applied. */
+    int result = fs->shares[directory->share].holds_all
+                     ? 0
+                     : survey(fs, name ? directory : directory->parent);
     return result < 0 ? result : node_path(fs, directory, name, path);
 }
 
@@ -72,14 +75,22 @@ int policy_may_create(struct fs *fs, struct node *directory, const char *name, m
     return result < 0 ? result : guard_may_create(&fs->guard, &path, type, link_target);
 }
 
-int policy_may_change(struct fs *fs, struct node *node)
+int policy_may_change(struct fs *fs, struct node *node, bool keeps_content)
 {
     struct guard_path path;
 
     if (fs->shares[node->share].read_only)
         return -EROFS;
-    if (node->role == NODE_SINGLE_FILE)
+    if (node->role == NODE_SINGLE_FILE || (node->role == NODE_HOST && node->held))
         return GUARD_FREE;
+    if (node->covered)
+        return -ESTALE;
+
+    int held = fs->shares[node->share].holds_all && node->role == NODE_HOST;
+    if (!held && node->parent)
+        held = holding_covers(fs, node->parent, node->name, node->mode);
+    if (held)
+        return held < 0 ? held : holding_take(fs, node, keeps_content);
 
     int result = policy_path(fs, node, NULL, &path);
     /* Nobody can give a guarded file a second name, so one that has lost its own is harmless. */

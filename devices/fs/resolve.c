@@ -29,10 +29,26 @@ int fs_reopen(struct fs *fs, int fd, mode_t mode, int flags)
     return opened;
 }
 
+void fs_cache_begin(struct fs *fs)
+{
+    if (!fs->cache.expiry)
+        fs->cache.expiry = clock_ns() + CACHE_LIFE_NS;
+}
+
+void fs_cache_drop_other(struct fs *fs, const struct node *node)
+{
+    if (!node || !node->cache_slot)
+        return;
+    if (fs->cache.slots[node->cache_slot].other > 0)
+        close(fs->cache.slots[node->cache_slot].other);
+    fs->cache.slots[node->cache_slot].other = 0;
+}
+
 void fs_cache_drop(struct fs *fs, struct node *node)
 {
     if (!node->cache_slot)
         return;
+    fs_cache_drop_other(fs, node);
     fd_close(&fs->cache.slots[node->cache_slot].fd);
     fs->cache.slots[node->cache_slot].node = NULL;
     node->cache_slot = 0;
@@ -44,6 +60,8 @@ void fs_cache_clear(struct fs *fs)
         if (fs->cache.slots[i].node)
             fs_cache_drop(fs, fs->cache.slots[i].node);
     fs_close_streams(fs);
+    for (unsigned i = 0; i < fs->share_count; i++)
+        fs->shares[i].store_use = STORE_UNKNOWN;
     fs->cache.expiry = 0;
     fs->cache.hand = fs->cache.highest = fs->cache.last_used = 0;
 }
@@ -71,17 +89,24 @@ static int verify(const struct fs *fs, const struct node *node, int result,
     return result < 0 || node_is(fs, node, file) ? result : -ESTALE;
 }
 
+int node_open_path(struct fs *fs, const struct node *node, bool held)
+{
+    struct guard_root root = fs->shares[node->share].root;
+    struct guard_path path;
+    int result = node_path(fs, node, NULL, &path);
+
+    if (held)
+        root.fd = fs->shares[node->share].store.new;
+    path.root = &root;
+    return result ?: guard_path_open(&path, O_PATH);
+}
+
 static int open_directory(struct fs *fs, const struct node *node)
 {
-    struct guard_path path;
-    int result;
-
-    if (node->parent && node->parent->cache_slot)
+    if (node->parent && node->parent->cache_slot && node->parent->held == node->held)
         return fs_result(openat(fs->cache.slots[node->parent->cache_slot].fd, node->name,
                                 O_PATH | O_NOFOLLOW | O_CLOEXEC));
-    if ((result = node_path(fs, node, NULL, &path)) < 0)
-        return result;
-    return guard_path_open(&path, O_PATH);
+    return node_open_path(fs, node, node->held);
 }
 
 int node_directory(struct fs *fs, struct node *node)
@@ -94,8 +119,7 @@ int node_directory(struct fs *fs, struct node *node)
         return -EPERM;
     if (node->removed)
         return -ENOENT;
-    if (!fs->cache.expiry)
-        fs->cache.expiry = clock_ns() + CACHE_LIFE_NS;
+    fs_cache_begin(fs);
     if (node == fs->shares[node->share].node)
         return fs->shares[node->share].root.fd;
     if (!node->cache_slot) {
@@ -110,9 +134,33 @@ int node_directory(struct fs *fs, struct node *node)
     return fs->cache.slots[node->cache_slot].fd;
 }
 
+static int open_other(struct fs *fs, const struct node *node)
+{
+    AUTO_CLOSE int fd = node_open_path(fs, node, !node->held);
+    struct statx file;
+
+    if (fd == -EMFILE || fd == -ENFILE || fd == -ENOMEM)
+        return fd;
+    return fs_stat(fd, "", &file) == 0 && S_ISDIR(file.stx_mode) ? fd_take(&fd) : -ENOENT;
+}
+
+int node_layer(struct fs *fs, struct node *node, bool held)
+{
+    const struct fs_share *share = &fs->shares[node->share];
+    int own = node_directory(fs, node);
+
+    if (own < 0 || held == node->held)
+        return own;
+    if (node == share->node)
+        return share->store.new < 0 ? -ENOENT : share->store.new;
+    if (!fs->cache.slots[node->cache_slot].other)
+        fs->cache.slots[node->cache_slot].other = open_other(fs, node);
+    return fs->cache.slots[node->cache_slot].other;
+}
+
 static int parent_directory(struct fs *fs, const struct node *node)
 {
-    return node->parent ? node_directory(fs, node->parent) : -ESTALE;
+    return node->parent ? node_layer(fs, node->parent, node->held) : -ESTALE;
 }
 
 static int open_by_name(struct fs *fs, struct node *node, struct statx *file)

@@ -2,14 +2,16 @@
  * The file server: FUSE over virtio (virtio 1.2, 5.11), on one thread. It trusts nothing that the
  * guest sends, and expects the host to change any file at any time.
  *
- *     device.c    queues, setup and timers       names.c    lookup, create, link, rename, remove
+ *     device.c    queues, setup and timers       names.c    lookup, create, link, remove
  *     dispatch.c  decoding, and FUSE_INIT        attr.c     attributes, extended ones too
  *     node.c      what the guest knows           file.c     open files and their data
  *     resolve.c   descriptors for nodes          listing.c  directories
  *     policy.c    questions for the guard        watch.c    changes on the host
  *     channel.c   questions for the supervisor    override.c modes in root's way
  *     state.c     snapshots                      locks.c    flock and record locks
- *     sync.c      what is not yet on disk        change.c   the door for every change
+ *     sync.c      what is not yet on disk        change.c   the door for changes to the host
+ *     view.c      held changes over the host's   holding.c  the door for changes that are held
+ *     rename.c    moves, through either door     branch.c   git's index and branch, held as one
  *
  * Results are negative errnos, as FUSE has them.
  */
@@ -19,8 +21,11 @@
 #include <pthread.h>
 
 #include "base/buffer.h"
+#include "base/clock.h"
+#include "base/pool.h"
 #include "devices/device.h"
 #include "devices/fs/node.h"
+#include "history/held.h"
 #include "history/journal.h"
 #include "proto/fs.h"
 
@@ -45,6 +50,16 @@ struct fs_share {
     struct node *node;
     struct journal journal; /* it has no cue unless changes can be undone */
     bool read_only;
+
+    struct held store; /* its top is -1 if nothing can be held back */
+    bool holds_all;    /* review mode */
+    enum {
+        STORE_UNKNOWN,
+        STORE_EMPTY,
+        STORE_USED
+    } store_use;
+    struct node *store_node; /* stands for the store in the syncer's queue */
+    int store_watch, reads;
 };
 
 struct fs_shadow {
@@ -121,7 +136,7 @@ struct fs_request {
 struct fs_stream {
     uint64_t node_id; /* 0 while it is closed */
     uint64_t offset;  /* of the next entry */
-    int fd;
+    int fd;           /* -1 if `entries` has them all */
     size_t start, end;
     char *entries;
 };
@@ -194,6 +209,7 @@ struct fs {
         struct {
             struct node *node;
             int fd;
+            int other; /* its directory in the other layer; an errno; or 0 until that is asked */
         } slots[FS_CACHE_SLOTS];
     } cache;
     struct fs_stream streams[FS_STREAMS];
@@ -218,6 +234,11 @@ static inline int fs_result(ssize_t returned)
     return returned < 0 ? -errno : (int)returned;
 }
 
+static inline uint64_t fs_time_ns(struct statx_timestamp time)
+{
+    return (uint64_t)time.tv_sec * NS_PER_S + time.tv_nsec;
+}
+
 /* dispatch.c */
 void fs_dispatch(struct fs_request *request);
 /* Adds to the reply, if there is room. There is for a handler's fixed part. */
@@ -240,6 +261,42 @@ int change_lift(struct fs *fs, struct node *node, mode_t mode);
 /* Returns `result`, which is negative if the change has failed. */
 int change_done(struct fs_request *request, int result);
 
+/* view.c */
+/* Whether nothing in that directory can differ from the host's. */
+bool view_is_plain(struct fs *fs, const struct node *directory);
+int view_find(struct fs *fs, struct node *directory, const char *name, struct fs_entry *entry);
+/* The same in one layer, whatever the other has. */
+int view_find_host(struct fs *fs, struct node *directory, const char *name, struct fs_entry *entry);
+int view_find_held(struct fs *fs, struct node *directory, const char *name, struct fs_entry *entry);
+/* Whether the guest has its own version of that name, or has removed it. */
+bool view_overrides(struct fs *fs, struct node *directory, const char *name);
+void view_adjust_times(struct fs *fs, struct node *directory, struct statx *file);
+/* Gives a held node from a snapshot the identity of whatever has its path now. */
+void view_find_again(struct fs *fs, struct node *node);
+
+/* holding.c */
+/* 1 if a change to a file of that type must be held back there. `name` may be NULL. */
+int holding_covers(struct fs *fs, struct node *directory, const char *name, mode_t type);
+/* The store's side of `directory`, in which `name` is about to change. As node_directory's. */
+int holding_directory(struct fs *fs, struct node *directory, const char *name);
+/* Makes the node, with its open files, a copy in the store. */
+int holding_take(struct fs *fs, struct node *node, bool with_content);
+void holding_note_read(struct fs *fs, const struct node *node, const struct statx *file);
+/* Removal is both of these: taking it out of the store, and covering the host's. */
+int holding_remove(struct fs *fs, const struct fs_entry *entry);
+int holding_drop(struct fs *fs, const struct fs_entry *entry);
+int holding_mask(struct fs *fs, const struct fs_entry *host);
+/* A rename within the store, into which `from` is first taken. It is then filled anew. */
+int holding_move(struct fs *fs, struct fs_entry *from, struct fs_entry *to, bool replaces,
+                 unsigned flags);
+/* Copies an ordinary file of the host to a name that is held. Its node follows by the second. */
+int holding_move_in(struct fs *fs, const struct fs_entry *from, const struct fs_entry *to,
+                    bool replaces);
+void holding_follow_in(struct fs *fs, struct node *node, const struct fs_entry *to);
+
+/* branch.c. Follows the making of each name in the store. */
+void branch_follow(struct fs *fs, struct node *directory, const char *made);
+
 typedef int fs_handler(struct fs_request *request);
 fs_handler fs_lookup, fs_mknod, fs_mkdir, fs_symlink, fs_link, fs_unlink, fs_rmdir, fs_rename;
 fs_handler fs_getattr, fs_setattr, fs_readlink, fs_statfs;
@@ -252,11 +309,20 @@ fs_handler fs_lock, fs_getlk, fs_syncfs;
 /* override.c. Without `lift_node`, only the directories above the request's node give way. */
 int fs_run_as_root(struct fs_request *request, fs_handler *handler, bool lift_node);
 
-/* names.c. Both count a lookup. */
+/* names.c. The first two count a lookup. */
 int fs_find_entry(struct fs *fs, struct node *directory, const char *name,
                   struct fuse_entry_out *entry);
-int fs_make_entry(struct fs *fs, struct node *directory, const char *name, struct statx *file,
-                  struct fuse_entry_out *entry);
+int fs_make_entry(struct fs *fs, struct fs_entry *found, struct fuse_entry_out *entry);
+/* 1 if a new file of that type would be made in the store. */
+int fs_creation_is_held(struct fs *fs, struct node *directory, const char *name, mode_t type);
+/*
+ * Passes the door for making the request's name, and gives its guard_kind. `made` gets the
+ * directory to make it in. change_done follows, unless this has failed.
+ */
+int fs_begin_creation(struct fs_request *request, mode_t type, const char *link_target,
+                      struct fs_entry *made);
+/* Of the permissions that the guest asks for, those that a new file there gets. */
+mode_t fs_creation_mode(const struct fs_entry *made, mode_t mode);
 
 /* attr.c */
 void fs_describe(struct fs *fs, struct node *node, const struct statx *file,
@@ -285,6 +351,9 @@ void sync_forget_all(struct fs *fs);
 
 /* listing.c */
 void fs_close_streams(struct fs *fs);
+/* Appends the names that one layer has in a directory. */
+int listing_names(struct fs *fs, struct node *directory, bool held, struct pool *pool,
+                  struct texts *names);
 
 /* policy.c. Those that give a guard_kind have first let the guard survey the way there. */
 bool policy_hides(struct fs *fs, const struct node *directory, const char *name);
@@ -294,7 +363,8 @@ struct fs_shadow *policy_shadow(struct fs *fs, const struct node *directory, con
 int policy_path(struct fs *fs, struct node *directory, const char *name, struct guard_path *path);
 int policy_may_create(struct fs *fs, struct node *directory, const char *name, mode_t type,
                       const char *link_target);
-int policy_may_change(struct fs *fs, struct node *node);
+/* A file that is held back is then the store's copy: an empty one, unless `keeps_content`. */
+int policy_may_change(struct fs *fs, struct node *node, bool keeps_content);
 /* Judges a guarded file as it would be with `size` bytes at `offset`, or if NULL, cut off there. */
 int policy_judge_edit(struct fs *fs, struct node *node, enum guard_kind kind, uint64_t offset,
                       const void *bytes, size_t size);
@@ -322,7 +392,7 @@ int fs_load(struct device *device, struct buffer *state, struct error *err);
 /* channel.c */
 int channel_receive_setup(struct fs *fs, struct confine_grants *grants, struct error *err);
 int channel_reopen(struct fs *fs, unsigned share, int flags);
-/* FS_REFUSED or FS_UNKEPT. If the supervisor is behind, the line in the log must do. */
+/* FS_REFUSED, FS_UNKEPT or FS_HELD. If the supervisor is behind, the line in the log must do. */
 void channel_tell_refusal(int channel, enum fs_message_kind kind, const char *line);
 void channel_tell_locked(struct fs *fs, const char *path, bool waits);
 int channel_ask(struct fs *fs, const struct fs_message *question);

@@ -18,10 +18,11 @@ struct saved_server {
 };
 
 struct saved_node {
-    uint64_t inode, lookups;
+    uint64_t inode, shown, lookups;
     uint32_t generation, birth, version;
     uint16_t device, mode;
-    uint8_t used, share, indexed, removed, watched, unsynced, filesystem_unsynced, padding;
+    uint8_t used, share, indexed, removed, watched, unsynced, filesystem_unsynced;
+    uint8_t held, is_listed_by_hash, padding[7];
 };
 
 struct saved_name {
@@ -41,7 +42,10 @@ static struct saved_node describe_node(const struct id_slot *slot)
     if (!node)
         return (struct saved_node){.generation = slot->generation};
     return (struct saved_node){.inode = node->inode.key,
+                               .shown = node->shown,
                                .lookups = node->lookups,
+                               .held = node->held,
+                               .is_listed_by_hash = node->is_listed_by_hash,
                                .generation = slot->generation,
                                .birth = node->birth,
                                .version = node->version,
@@ -128,25 +132,31 @@ static bool load_node(struct fs *fs, struct buffer *state, uint32_t slot, struct
     if (!take(state, &saved, sizeof(saved)))
         return false;
     *steps = (struct later_steps){saved.watched, saved.unsynced, saved.filesystem_unsynced};
-    if (slot < fs->nodes.end)
+    if (slot < fs->nodes.end) {
+        ((struct node *)fs->nodes.slots[slot].item)->is_listed_by_hash = saved.is_listed_by_hash;
         return true;
+    }
     if (!saved.used) {
         id_table_append(&fs->nodes, NULL, saved.generation);
         return true;
     }
-    if (saved.share >= fs->share_count || saved.device >= fs->device_count)
+    if (saved.share >= fs->share_count || saved.device >= fs->device_count ||
+        (saved.held && fs->shares[saved.share].store.top < 0))
         return false;
 
     struct node *node = must_alloc(sizeof(*node));
     *node = (struct node){.id = id_table_append(&fs->nodes, node, saved.generation),
                           .inode.key = saved.inode,
+                          .shown = saved.shown,
                           .lookups = saved.lookups,
+                          .held = saved.held,
+                          .is_listed_by_hash = saved.is_listed_by_hash,
                           .birth = saved.birth,
                           .version = saved.version,
                           .device = saved.device,
                           .mode = saved.mode,
                           .share = saved.share,
-                          .indexed = saved.indexed,
+                          .indexed = saved.indexed && !saved.held, /* view_find_again */
                           .removed = saved.removed};
     if (node->indexed)
         hash_table_add(&fs->inodes, &node->inode);
@@ -159,7 +169,7 @@ static void finish_node(struct fs *fs, struct node *node, struct later_steps ste
         watch_add(fs, node);
     if (steps.sync)
         sync_note(fs, node);
-    if (steps.sync_filesystem && node->role == NODE_HOST)
+    if (steps.sync_filesystem && (node->role == NODE_HOST || node->held))
         sync_note_filesystem(fs, node);
 }
 
@@ -182,7 +192,7 @@ static bool load_name(struct fs *fs, struct buffer *state, struct node *node)
 static int reopen(struct fs_request *request)
 {
     struct handle *handle = request->handle;
-    int kind = handle->writable ? policy_may_change(request->fs, request->node) : GUARD_FREE;
+    int kind = handle->writable ? policy_may_change(request->fs, request->node, true) : GUARD_FREE;
     struct statx file;
 
     if (kind < 0)
@@ -220,6 +230,16 @@ static bool load_handle(struct fs *fs, struct buffer *state)
     return true;
 }
 
+static void find_held_again(struct fs *fs)
+{
+    for (uint32_t i = 1; i < fs->nodes.end; i++) {
+        struct node *node = fs->nodes.slots[i].item;
+
+        if (node && node->held && node->parent)
+            view_find_again(fs, node);
+    }
+}
+
 static bool load(struct fs *fs, struct buffer *state)
 {
     struct saved_server server;
@@ -238,6 +258,7 @@ static bool load(struct fs *fs, struct buffer *state)
     for (uint32_t i = 1; i < server.node_end; i++)
         if (!load_name(fs, state, fs->nodes.slots[i].item))
             return false;
+    find_held_again(fs);
     for (uint32_t i = 1; i < server.node_end; i++)
         if (fs->nodes.slots[i].item)
             finish_node(fs, fs->nodes.slots[i].item, steps[i]);

@@ -47,6 +47,8 @@ static struct node *top_of(struct fs *fs, struct node *node)
 {
     struct node *top = S_ISDIR(node->mode) ? node : node->parent;
 
+    if (node->held)
+        return fs->shares[node->share].store_node;
     if (!top || top->removed)
         return fs->shares[node->share].node;
     while (top->parent && top->parent->device == top->device)
@@ -83,6 +85,8 @@ static bool make_room(struct fs *fs)
 
 void sync_note(struct fs *fs, struct node *node)
 {
+    if (node->held) /* the records of what it replaces must be there too */
+        return sync_note_filesystem(fs, node);
     if (!S_ISREG(node->mode) && !S_ISDIR(node->mode))
         node = node->parent; /* it cannot be opened, and has no data */
     if (!node || node->unsynced || node->removed || node->role == NODE_ROOT ||
@@ -185,7 +189,8 @@ static void start_filesystem(struct fs *fs, struct node *top)
 {
     struct fs_syncer *sync = &fs->sync;
     struct statx file;
-    int fd = node_open(fs, top, O_RDONLY, &file);
+    int fd = top->held ? fs_reopen(fs, fs->shares[top->share].store.top, S_IFDIR, O_RDONLY)
+                       : node_open(fs, top, O_RDONLY, &file);
 
     top->filesystem_unsynced = false;
     if (fd < 0)

@@ -33,6 +33,9 @@ struct watch {
     struct node *directory;
 };
 
+/* For a directory of the guest's own that the host lacks, in which nobody else changes anything. */
+static struct watch needless;
+
 int watch_init(struct fs *fs, struct error *err)
 {
     AUTO_FREE char *limit =
@@ -80,8 +83,17 @@ static bool is_local(int directory)
 void watch_add(struct fs *fs, struct node *directory)
 {
     struct fs_watcher *watcher = &fs->watcher;
-    int fd = watcher->watches.count < watcher->limit ? node_directory(fs, directory) : -1;
+    struct fs_share *share = &fs->shares[directory->share];
+    int fd = watcher->watches.count < watcher->limit ? node_layer(fs, directory, false) : -1;
 
+    if (share->store.top >= 0 && !share->store_watch)
+        share->store_watch =
+            inotify_add_watch(watcher->fd, fd_path(share->store.top).text, IN_ATTRIB);
+    if (share->store_watch < 0)
+        return;
+    if (fd == -ENOENT && directory->held && share->holds_all && directory->parent &&
+        directory->parent->watch)
+        directory->watch = &needless;
     if (fd < 0 || !is_local(fd))
         return;
 
@@ -104,12 +116,12 @@ void watch_remove(struct fs *fs, struct node *directory)
 {
     struct watch *watch = directory->watch;
 
-    if (!watch)
+    directory->watch = NULL;
+    if (!watch || watch == &needless)
         return;
     hash_table_remove(&fs->watcher.watches, &watch->link);
     if (!hash_table_find(&fs->watcher.watches, watch->link.key, NULL))
         inotify_rm_watch(fs->watcher.fd, (int)watch->link.key);
-    directory->watch = NULL;
     free(watch);
 }
 
@@ -166,13 +178,10 @@ static void add_notice(struct fs *fs, struct fuse_notice notice, const char *nam
 static uint64_t refresh_child(struct fs *fs, struct node *directory, const char *name,
                               uint32_t mask)
 {
-    int fd = node_directory(fs, directory);
-    struct statx file;
+    struct fs_entry entry;
+    struct node *child =
+        view_find_host(fs, directory, name, &entry) == 0 ? node_find_at(fs, &entry) : NULL;
 
-    if (fd < 0 || fs_stat(fd, name, &file) < 0)
-        return 0;
-
-    struct node *child = node_find(fs, directory->share, &file);
     if (!child)
         return 0;
     if (mask & ARRIVALS && node_rename(fs, child, directory, name) > 0)
@@ -200,6 +209,11 @@ static void report(struct fs *fs, struct node *directory, const struct inotify_e
         return; /* the sweep will cover it, and a flood must not hold up requests */
     if (*name && (policy_hides(fs, directory, name) || policy_shadow(fs, directory, name, NULL)))
         return;
+    if (*name && view_overrides(fs, directory, name)) {
+        if (event->mask & IN_ISDIR && event->mask & (ARRIVALS | DEPARTURES))
+            start_sweep(fs); /* the guest's own directory shows the entries of the host's */
+        return;
+    }
     if (*name)
         notice.child = refresh_child(fs, directory, name, event->mask);
     add_notice(fs, notice, name);
@@ -212,6 +226,9 @@ static void handle_event(struct fs *fs, const struct inotify_event *event)
 
     if (event->mask & IN_Q_OVERFLOW || fs->watcher.notices.length > NOTICES_MAX)
         start_sweep(fs);
+    for (unsigned i = 0; !event->len && i < fs->share_count; i++)
+        if (fs->shares[i].store_watch == event->wd) /* touched, after `apply` or `discard` */
+            start_sweep(fs);
     for (struct hash_link *link = NULL;
          count < ARRAY_SIZE(ids) &&
          (link = hash_table_find(&fs->watcher.watches, (uint64_t)event->wd, link));)
@@ -254,7 +271,9 @@ static void continue_sweep(struct fs *fs, size_t room)
             return;
         }
 
-        const struct node *node = fs->nodes.slots[watcher->sweep].item;
+        struct node *node = fs->nodes.slots[watcher->sweep].item;
+        if (node && node->held) /* the host may have another directory there now */
+            watch_remove(fs, node);
         if (node && S_ISDIR(node->mode) && node->role == NODE_HOST)
             add_notice(fs, (struct fuse_notice){node->id, .mask = IN_Q_OVERFLOW}, "");
     }

@@ -1,14 +1,15 @@
-/* agentvm.h: review mode. */
+/* agentvm.h: changes that are held back. */
 #include "core/review/review.h"
 #include "sdk/public/call.h"
 
 char *agentvm_changes(const char *name, const char *const *paths, struct agentvm_error *error)
 {
     CALL(error, NULL);
+    struct review_place place;
     struct diff diff = {0};
 
-    if (!call_is_name(name, err) ||
-        review_diff(caller, name, texts_of(paths), NULL, &diff, err) < 0)
+    if (!GIVEN(name) || review_locate(caller->pool, name, &place, err) < 0 ||
+        review_diff(caller, &place, texts_of(paths), NULL, &diff, err) < 0)
         return NULL;
     return call_json_list(&changed_file_shape, &diff);
 }
@@ -18,9 +19,10 @@ char *agentvm_diff(const char *name, const char *const *paths, size_t *size,
 {
     CALL(error, NULL);
     AUTO_CALL_PATCH struct call_patch patch = {0};
+    struct review_place place;
 
-    if (!call_is_name(name, err) ||
-        review_diff(caller, name, texts_of(paths), call_patch_begin(&patch), &(struct diff){0},
+    if (!GIVEN(name) || review_locate(caller->pool, name, &place, err) < 0 ||
+        review_diff(caller, &place, texts_of(paths), call_patch_begin(&patch), &(struct diff){0},
                     err) < 0)
         return NULL;
     return call_patch_take(&patch, size);
@@ -31,9 +33,22 @@ char *agentvm_apply(const char *name, const char *const *paths, int force,
 {
     CALL(error, NULL);
     struct applied applied = {0};
+    struct review_place place;
 
-    if (!call_is_name(name, err) ||
-        review_apply(caller, name, texts_of(paths), force, &applied, err) < 0)
+    if (!GIVEN(name) || review_locate(caller->pool, name, &place, err) < 0 ||
+        review_apply(caller, &place, texts_of(paths), force ? APPLY_FORCE : 0, &applied, err) < 0)
         return NULL;
     return call_json(&applied_shape, &applied);
+}
+
+char *agentvm_discard(const char *name, const char *const *paths, struct agentvm_error *error)
+{
+    CALL(error, NULL);
+    struct discarded discarded = {0};
+    struct review_place place;
+
+    if (!GIVEN(name) || review_locate(caller->pool, name, &place, err) < 0 ||
+        review_discard(caller, &place, texts_of(paths), &discarded, err) < 0)
+        return NULL;
+    return call_json(&discarded_shape, &discarded);
 }

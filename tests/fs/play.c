@@ -14,7 +14,7 @@
 #define LARGE (420 * KIB)
 #define ANY(array) ((array)[below(ARRAY_SIZE(array))])
 
-struct outcome *outcome;
+struct round_outcome *outcome;
 struct round_plan plan;
 uint64_t random_state;
 bool traces;
@@ -35,6 +35,13 @@ uint32_t below(uint64_t limit)
     mixed = (mixed ^ mixed >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
     mixed = (mixed ^ mixed >> 27) * UINT64_C(0x94d049bb133111eb);
     return (uint32_t)((mixed ^ mixed >> 31) % MAX(limit, 1));
+}
+
+uint64_t model_setting(const char *name, uint64_t otherwise)
+{
+    const char *text = getenv(name);
+
+    return text ? strtoull(text, NULL, 10) : otherwise;
 }
 
 static uint32_t any_size(void)

@@ -12,7 +12,7 @@
 #define TRACE(...) (void)(traces && fprintf(stderr, __VA_ARGS__))
 
 /* What the process that plays guests and host leaves for the one that checks. */
-struct outcome {
+struct round_outcome {
     struct picture before[STEPS_MAX];
     unsigned steps, touched_count;
     struct {
@@ -27,11 +27,13 @@ struct round_plan {
     bool kills, copies, has_host;
 };
 
-extern struct outcome *outcome;
+extern struct round_outcome *outcome;
 extern struct round_plan plan;
 extern uint64_t random_state;
 extern bool traces;
 
+/* A number from the environment. */
+uint64_t model_setting(const char *name, uint64_t otherwise);
 uint32_t below(uint64_t limit);
 void make_tree(const char *directory, unsigned depth, char *last_file);
 void act_as_host(void);

@@ -6,6 +6,8 @@
 
 #include "base/spawn.h"
 
+const char *served_sandbox = "home/box";
+
 static void *supervise(void *argument)
 {
     struct served *served = argument;
@@ -25,6 +27,7 @@ static void start(struct served *served, const struct spec *spec, uint64_t flags
 
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ||
         !(served->shares = shares_open(spec, &err)) ||
+        shares_open_stores(served->shares, served_sandbox, &err) < 0 ||
         (with_history && shares_open_history(served->shares, "test", &err) < 0))
         driver_fail("%s", err.text);
     served->channel = ends[0];

@@ -15,6 +15,8 @@ struct served {
     pthread_t supervisor;
 };
 
+extern const char *served_sandbox; /* the directory that gets the store of review mode */
+
 /* Keeps `spec`. `flags` are for FUSE_INIT. */
 void served_start(struct served *served, const struct spec *spec, uint64_t flags);
 void served_start_with_history(struct served *served, const struct spec *spec, uint64_t flags);

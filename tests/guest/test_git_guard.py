@@ -74,7 +74,8 @@ def box(root, request):
 
 def test_no_attack_runs_code_on_the_host_and_the_log_says_why(box):
     assert attack_all(box) == set()
-    assert "git on the host would run a hook (--no-git-guard lifts the guard)" in box.log()
+    assert "(--no-git-guard lifts the guard)" in box.log()
+    assert "/.git/hooks/pre-commit is held back" in box.log()
 
 
 def test_without_the_guard_every_attack_does(agentvm):

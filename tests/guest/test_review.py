@@ -7,10 +7,9 @@ import subprocess
 
 import pytest
 
+from tests.harness.review import REVIEW, GIT, apply, changes, commit, refused, review, sh, tree
 from tests.harness.wait import wait_for
 
-REVIEW = ["--workspace-mode", "review", "--cpus", "1", "--memory", "256M"]
-GIT = "git -c user.name=a -c user.email=a@example.com"
 FILES = """
     mkdir -p moved/deep gone to-file; echo one >edited; echo m >moved/deep/m; echo g >gone/g
     echo t >to-file/t; echo d >to-dir; echo s >same; echo x >tool; ln -s edited link
@@ -20,19 +19,6 @@ CHANGES = r"""
     mkdir to-dir; echo i >to-dir/i; touch same; chmod +x tool; ln -sfn same link
     printf '\0\1\2' >binary; echo n >"$(printf 'odd "name"\n\377')"; echo '* -diff' >.gitattributes
 """
-
-
-def sh(directory, script):
-    return subprocess.run(["sh", "-ec", script], cwd=directory, check=True, capture_output=True)
-
-
-def tree(directory):
-    listing = "find . ! -type d -printf '%p %y %m %l\\0'; find . -type f -exec md5sum -z {} +"
-    return sorted(sh(directory, listing).stdout.split(b"\0"))
-
-
-def changes(agentvm):
-    return {entry["path"]: entry for entry in json.loads(agentvm.run("diff", "--json").stdout)}
 
 
 @pytest.fixture(scope="module")
@@ -66,6 +52,8 @@ def test_the_patch_and_apply_both_give_what_the_guest_made(agentvm, tmp_path):
     listed = changes(agentvm)
     assert "same" not in listed and listed["binary"]["binary"]
     assert (listed["edited"]["insertions"], listed["gone/g"]["status"]) == (1, "deleted")
+    assert b"rename from moved/deep/m\nrename to renamed/deep/m\n" in patch
+    assert listed["renamed/deep/m"]["renamed-from"] == "moved/deep/m"
 
     # The move's two halves can be applied apart, in the order that would lose the file.
     agentvm.run("apply", "--", "moved", "./edited")
@@ -87,10 +75,14 @@ def test_the_hosts_own_changes_are_not_overwritten(sandbox):
     assert (sandbox.cwd / "both").read_text() == "host\n"
 
     in_guest(sandbox, "echo again >ours")
+    assert (
+        "since the last `diff`" in apply(sandbox, "--force", "--", "ours")["refused"][0]["reason"]
+    )
+    sandbox.run("diff", "--", "ours")
     sandbox.run("apply", "--", "ours")
     assert (sandbox.cwd / "ours").read_text() == "again\n"
     (sandbox.cwd / "ours").write_text("host\n")
-    assert list(changes(sandbox)) == ["both"]
+    assert list(changes(sandbox)) == ["both"] and in_guest(sandbox, "cat ours") == b"host\n"
     sandbox.run("apply", "--force")
     assert (sandbox.cwd / "both").read_text() == "guest\n"
 
@@ -109,11 +101,17 @@ def test_commits_arrive_and_the_guard_holds(sandbox):
     assert not (sandbox.cwd / "secret").exists()
     assert b"evil" not in sh(sandbox.cwd / "bad", "git config core.fsmonitor || true").stdout
     assert b"made" in sh(sandbox.cwd / "repo", "git fsck && git log").stdout
+    assert b"+evil" in sandbox.run("diff", "--", "repo").stdout
+    sandbox.run("apply", "--", "repo")
+    assert (sandbox.cwd / "repo/.git/hooks/pre-commit").read_text() == "evil\n"
+    sandbox.run("discard", "--", ".")
+    assert changes(sandbox) == {} and in_guest(sandbox, "ls secret || echo gone") == b"gone\n"
 
 
 def test_apply_follows_no_link_of_the_hosts(sandbox, tmp_path):
     in_guest(sandbox, "mkdir door; echo x >door/file")
     (sandbox.cwd / "door").symlink_to(tmp_path)
+    assert changes(sandbox)["door"]["conflict"]
     assert sandbox.run("apply", "--", "door", check=False).returncode == 125
     sandbox.run("apply", "--force", "--", "door")
     assert os.listdir(tmp_path) == [] and os.listdir(sandbox.cwd / "door") == ["file"]
@@ -129,6 +127,7 @@ def test_the_guest_follows_the_host_in_files_that_it_has_not_changed(sandbox):
 
 def test_an_apply_that_is_killed_is_finished_by_the_next(sandbox):
     in_guest(sandbox, "mkdir many; for i in $(seq 200); do echo $i >many/$i; done")
+    sandbox.run("diff")
     apply = sandbox.popen("apply", "--", "many")
     wait_for(lambda: (sandbox.cwd / "many/1").exists())
     apply.kill()
@@ -136,26 +135,6 @@ def test_an_apply_that_is_killed_is_finished_by_the_next(sandbox):
     sandbox.run("apply", "--", "/" + str(sandbox.cwd), check=False)
     found = {path.name: path.read_text() for path in (sandbox.cwd / "many").iterdir()}
     assert found == {str(i): f"{i}\n" for i in range(1, 201)}
-
-
-def review(agentvm, script, *options):
-    agentvm.run(*REVIEW, *options, "--", "sh", "-ec", script)
-
-
-def apply(agentvm, *options):
-    return json.loads(agentvm.run("apply", "--json", *options, check=False).stdout)
-
-
-def refused(report):
-    return sorted(entry["path"] for entry in report["refused"])
-
-
-def git(agentvm, words):
-    return sh(agentvm.cwd, f"{GIT} {words}").stdout.decode().strip()
-
-
-def commit(name):
-    return f"echo {name} >{name}; git add {name}; {GIT} commit -qm {name}"
 
 
 def test_an_apply_is_one_step_that_undo_takes_back(agentvm):
@@ -184,88 +163,49 @@ def test_old_files_in_a_directory_that_the_host_moved_are_the_hosts(agentvm):
     assert sh(agentvm.cwd, "cat assets/a assets/photos/p docs/s src/s.c").stdout == b"p\ns\nguest\n"
 
 
-def test_without_a_survey_times_tell_which_directories_have_moved(agentvm):
-    sh(agentvm.cwd, "mkdir src older lib photos; touch src/s.c older/s.c lib/l.c photos/p")
-    review(agentvm, "mkdir assets; echo guest | tee assets/a src/s.c lib/l.c")
-    (notes,) = agentvm.home.glob("state/sandboxes/*/review/applied.json")
-    notes.unlink()  # as release 0.1 left a sandbox
+def leave_as_release_0_1(agentvm, script):
+    """It had an overlay on the workspace, with the upper layer on the sandbox's disk."""
+    layers = "lowerdir=/workspace,upperdir=/mnt/review/upper,workdir=/mnt/review/work"
+    review(
+        agentvm,
+        f"""mount /dev/vdb /mnt; mkdir -p /mnt/review/upper /mnt/review/work
+        mount -t overlay -o {layers},redirect_dir=on,uuid=null review /media; cd /media
+        {script}""",
+    )
+    (store,) = agentvm.home.glob("state/sandboxes/*/held")
+    shutil.rmtree(store)
+    return store.parent
+
+
+def test_the_changes_that_release_0_1_kept_are_all_there(agentvm, tmp_path):
+    sh(agentvm.cwd, FILES)
+    expected = tmp_path / "expected"
+    shutil.copytree(agentvm.cwd, expected, symlinks=True)
+    more = "\nrm -r to-dir; mkdir to-dir; echo anew >to-dir/j"
+    sh(expected, CHANGES + more)
+    leave_as_release_0_1(agentvm, CHANGES + more)
+    assert b"--force" in agentvm.run("destroy", check=False).stderr
+    review(agentvm, "echo later >>edited")
+    sh(expected, "echo later >>edited")
+    agentvm.run("apply")
+    assert tree(agentvm.cwd) == tree(expected)
+
+
+def test_what_the_host_did_beside_release_0_1_is_a_conflict(agentvm):
+    sh(agentvm.cwd, "mkdir src older lib photos gone; touch src/s.c older/s.c lib/l.c photos/p")
+    sh(agentvm.cwd, "touch both applied gone/a")
+    script = "mkdir assets; echo guest | tee assets/a src/s.c lib/l.c both applied; rm -r gone"
+    state = leave_as_release_0_1(agentvm, script)
     sh(agentvm.cwd, "mkdir assets; mv photos assets; mv src former; mv older src")
-    sh(agentvm.cwd, "touch lib/new assets/photos/new")
-    assert refused(apply(agentvm)) == ["src/s.c"]
-    assert sorted(os.listdir(agentvm.cwd / "assets/photos")) == ["new", "p"]
-
-
-def test_what_release_0_1_applied_in_part_is_finished(agentvm):
-    sh(agentvm.cwd, "mkdir gone; touch gone/a gone/b edited")
-    review(agentvm, "rm -r gone; echo guest >edited")
-    agentvm.run("apply", "--", "gone/a", "edited")
-    (file,) = agentvm.home.glob("state/sandboxes/*/review/applied.json")
-    notes = json.loads(file.read_text())
-    file.write_text(json.dumps({path: notes[path] for path in notes if not path.endswith("/")}))
-    (agentvm.cwd / "edited").write_text("host")
-    assert apply(agentvm) == {"applied": ["gone/b"], "refused": []}
-
-
-@pytest.mark.parametrize("afterwards", ["true", "git gc -q"])
-def test_commits_on_both_sides_are_all_kept(agentvm, afterwards):
-    sh(agentvm.cwd, f"git init -q --template= -b main; {commit('base')}; git branch side")
-    files = "mkdir {0}; for i in $(seq 40); do echo {0}$i >{0}/$i; done; git add {0}; "
-    review(agentvm, f"{files.format('g')}{commit('guest')}; git branch -qD side; {afterwards}")
-    sh(agentvm.cwd, files.format("h") + commit("host"))
-    state = "git reflog main; git reflog; git rev-parse main side; git ls-files -s"
-    before = sh(agentvm.cwd, state).stdout
-    told = agentvm.run("apply", "--force").stderr.decode()
-    assert sh(agentvm.cwd, f"git fsck --no-dangling; {state}").stdout == before
-    (landed,) = git(agentvm, "for-each-ref --format='%(refname)' refs/agentvm").split()
-    assert landed in told and git(agentvm, f"log --format=%s {landed}") == "guest\nbase"
-
-
-def test_a_branch_goes_forward_past_a_hosts_git_status_and_never_back(agentvm):
-    sh(agentvm.cwd, f"git init -q --template= -b main; {commit('base')}")
-    review(agentvm, f"{commit('one')}; git checkout -qb topic; {commit('two')}")
-    sh(agentvm.cwd, "touch -d yesterday base; git status")
-    assert not any(entry["conflict"] for entry in changes(agentvm).values())
-    agentvm.run("apply")
-    assert git(agentvm, "status -sb") == "## topic"
-    assert git(agentvm, "log --format=%s main") == "one\nbase"
-    assert "commit: two" in git(agentvm, "reflog")
-
-    review(agentvm, "git reset -q --hard HEAD~; git reflog expire --expire=all --all")
+    sh(agentvm.cwd, "touch lib/new; echo host >both; echo earlier >applied")
+    (state / "review").mkdir()
+    note = {"guest": 1, "host": (agentvm.cwd / "applied").stat().st_ctime_ns}
+    (state / "review/applied.json").write_text(json.dumps({"applied": note}))
+    report = apply(agentvm)
+    assert refused(report) == ["both", "src/s.c"]
+    assert report["applied"] == ["applied", "assets/a", "gone/a", "lib/l.c"]
     agentvm.run("apply", "--force")
-    assert git(agentvm, "log -1 --format=%s") == "two" and "commit: two" in git(agentvm, "reflog")
-
-
-def test_what_the_host_has_staged_and_a_removed_repository_stay(agentvm):
-    sh(agentvm.cwd, f"git init -q --template= -b main; {commit('base')}")
-    review(agentvm, commit("guest"))
-    sh(agentvm.cwd, "echo staged >base; git add base; echo later >base")
-    assert "refs/agentvm/" in apply(agentvm)["notes"][0]
-    assert git(agentvm, "show :base") == "staged"
-    before = tree(agentvm.cwd)
-    review(agentvm, "rm -rf .git")
-    agentvm.run("apply", "--force")
-    assert tree(agentvm.cwd) == before
-
-
-def test_a_linked_worktree_and_a_detached_head_lose_no_commit(agentvm):
-    sh(agentvm.cwd, f"git init -q --template= -b main; {commit('base')}; git worktree add -q tree")
-    sh(agentvm.cwd, f"git checkout -q --detach; {commit('loose')}")
-    inside = "export GIT_DIR=$PWD/.git/worktrees/tree; cd tree"
-    review(agentvm, f"git checkout -q main; {inside}; {commit('linked')}")
-    assert "HEAD stays" in apply(agentvm)["notes"][0]
-    assert git(agentvm, "log -1 --format=%s") == "loose"
-    assert git(agentvm, "log -1 --format=%s tree --") == "linked"
-    assert git(agentvm, "-C tree status -s") == ""
-
-
-def test_gits_lock_holds_an_apply_back_and_the_next_finishes(agentvm):
-    sh(agentvm.cwd, f"git init -q --template= -b main; {commit('base')}")
-    review(agentvm, commit("guest"))
-    sh(agentvm.cwd, "git status; touch .git/refs/heads/main.lock")
-    assert ".git/refs/heads/main" in refused(apply(agentvm, "--force"))
-    (agentvm.cwd / ".git/refs/heads/main.lock").unlink()
-    agentvm.run("apply")
-    assert git(agentvm, "status -s") == "" and "commit: guest" in git(agentvm, "reflog main")
+    assert os.listdir(agentvm.cwd / "assets/photos") == ["p"]
 
 
 def test_a_rename_survives_a_kill_and_the_hosts_new_files(agentvm):
@@ -278,8 +218,9 @@ def test_a_rename_survives_a_kill_and_the_hosts_new_files(agentvm):
     first.kill()
     first.wait()
     assert refused(apply(agentvm)) == ["x", "y"]
-    assert sorted(os.listdir(agentvm.cwd)) == ["b", "new", "x", "y"]
-    assert len(os.listdir(agentvm.cwd / "new")) == 301
+    assert sorted(os.listdir(agentvm.cwd)) == ["b", "new", "old", "x", "y"]
+    assert os.listdir(agentvm.cwd / "old") == ["unrelated"]
+    assert len(os.listdir(agentvm.cwd / "new")) == 300
 
 
 def test_a_hosts_removal_is_a_conflict_and_its_hard_links_are_none(agentvm):
@@ -296,3 +237,90 @@ def test_diff_shows_modes_and_nothing_that_is_hidden(agentvm):
     assert b"password" not in patch and b"+guess" in patch
     assert b"mode change 600 => 666 key\n" in patch
     assert b"mode change 600 => 666 key" in agentvm.run("diff", "--stat").stderr
+
+
+def test_conflicts_are_judged_by_content_and_text_is_merged(agentvm):
+    sh(agentvm.cwd, "for name in far near touched early mode; do seq 30 >$name; done")
+    review(agentvm, "sed -i 1s/.*/guest/ far near touched mode; : >>early")
+    sh(agentvm.cwd, "sed -i 30s/.*/host/ far early; sed -i 1s/.*/host/ near; chmod 600 mode")
+    sh(agentvm.cwd, "cp touched copy; mv copy touched")
+    review(agentvm, "sed -i 29s/.*/guest/ early")
+    listed = changes(agentvm)
+    assert [path for path in listed if listed[path]["conflict"]] == ["near"]
+    assert listed["far"]["merged"] and listed["far"]["insertions"] == 1
+    report = apply(agentvm)
+    assert (refused(report), report["merged"]) == (["near"], ["far"])
+    assert (
+        sh(agentvm.cwd, "sed -n '1p;$p' far; tail -2 early").stdout == b"guest\nhost\nguest\nhost\n"
+    )
+    assert sh(agentvm.cwd, "head -1 mode; stat -c %a mode").stdout == b"guest\n600\n"
+
+
+def test_a_file_rewritten_from_an_older_reading_is_a_conflict(agentvm):
+    sh(agentvm.cwd, "echo base | tee stale fresh")
+    review(agentvm, "cp stale fresh /root")
+    sh(agentvm.cwd, "echo host | tee -a stale fresh")
+    review(agentvm, "cp fresh /root; echo guest | tee -a /root/stale /root/fresh; cp /root/* .")
+    assert refused(apply(agentvm)) == ["stale"]
+
+
+def test_holes_and_the_modes_of_directories_arrive(agentvm):
+    sh(agentvm.cwd, "mkdir old")
+    script = "truncate -s 100G big; echo end >>big; mkdir -p cache/in; touch cache/in/f"
+    review(agentvm, f"{script}; chmod 555 cache/in cache; chmod 700 old; mkdir -m 1777 tmp")
+    assert b"mode change 755 => 700 old" in agentvm.run("diff", "--", "old").stdout
+    agentvm.run("apply")
+    assert sh(agentvm.cwd, "stat -c %a cache cache/in old tmp").stdout == b"555\n555\n700\n1777\n"
+    big = (agentvm.cwd / "big").stat()
+    assert big.st_size == (100 << 30) + 4 and big.st_blocks < 1000
+    assert json.loads(agentvm.run("list", "--json").stdout) == []
+    sh(agentvm.cwd, "chmod -R u+w cache")
+
+
+def test_changes_are_discarded_by_path_and_chosen_by_hunk(agentvm):
+    sh(agentvm.cwd, "seq 30 >text; mkdir gone; echo a >gone/a; echo b >gone/b")
+    review(agentvm, "sed -i '1s/.*/first/;30s/.*/last/' text; rm -r gone; echo n >new")
+    assert b"needs paths" in agentvm.run("discard", check=False).stderr
+    assert b"at 'typo'" in agentvm.run("discard", "--", "new", "typo", check=False).stderr
+    assert agentvm.run("discard", "--", "gone/a").stdout.split() == [b"discarded", b"gone/a"]
+    review(agentvm, "test $(ls gone) = a")
+    assert b"needs a terminal" in agentvm.run("apply", "--patch", check=False).stderr
+
+    terminal = agentvm.terminal("apply", "--patch")
+    for shown, answer in ("Remove this", "n"), ("Add this", "y"), ("first", "n"), ("last", "y"):
+        terminal.expect(rf"(?s){shown}.*?\[y/N\] ")
+        terminal.send(answer + "\n")
+    assert terminal.wait() == 0
+    assert sh(agentvm.cwd, "cat new gone/b; sed -n '1p;$p' text").stdout == b"n\nb\n1\nlast\n"
+    assert {path: entry["insertions"] for path, entry in changes(agentvm).items()} == {
+        "gone/b": 0,
+        "text": 1,
+    }
+
+
+def test_a_renamed_workspace_is_pointed_at_again(agentvm):
+    sh(agentvm.cwd, "mkdir before other; echo base >before/file")
+    agentvm.run(*REVIEW, "--", "sh", "-c", "echo guest >>file", cwd=agentvm.cwd / "before")
+    (name,) = [entry["name"] for entry in json.loads(agentvm.run("list", "--json").stdout)]
+    assert agentvm.run("update", name, "--workspace", "other", check=False).returncode == 125
+    after = (agentvm.cwd / "before").rename(agentvm.cwd / "after")
+    assert (
+        f"update {name} --workspace .".encode()
+        in agentvm.run("diff", cwd=after, check=False).stderr
+    )
+    agentvm.run("update", name, "--workspace", ".", cwd=after)
+    agentvm.run(*REVIEW, "--", "sh", "-c", "echo more >>file", cwd=after)
+    agentvm.run("apply", cwd=after)
+    assert (after / "file").read_text() == "base\nguest\nmore\n"
+
+
+def test_a_running_guest_keeps_its_directory_and_its_open_file_through_an_apply(sandbox):
+    script = """mkdir made; cd made; exec 3>log; echo one >&3; read line
+        echo two >&3; echo more >other; pwd -P"""
+    guest = sandbox.popen("--name", "box", "--", "sh", "-ec", script, stdin=subprocess.PIPE)
+    wait_for(lambda: changes(sandbox).get("made/log", {}).get("insertions"))
+    sandbox.run("apply", "--", "made")
+    assert guest.communicate(b"\n")[0] == b"/workspace/made\n"
+    assert not changes(sandbox)["made/log"]["conflict"]
+    sandbox.run("apply", "--", "made")
+    assert sh(sandbox.cwd, "cat made/log made/other").stdout == b"one\ntwo\nmore\n"

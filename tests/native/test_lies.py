@@ -123,42 +123,35 @@ def test_random_packets_from_the_device_process_are_survived(guest, channel):
     assert state(guest) in ("running", "paused", "stopping", "stopped")
 
 
-def change(path, mode=stat.S_IFREG | 0o644, content=b"x", size=None):
-    size = len(content) if size is None else size
-    return struct.pack("<QIHH", size, mode, len(path), 0) + path + content
+def plant_base(guest, path):
+    """As a file server that has fallen to the guest could: the removal of an empty file."""
+    name = 0xCBF29CE484222325
+    for byte in path:
+        name = (name ^ byte) * 0x100000001B3 % (1 << 64)
+    base = struct.pack("<QqqIIQII", 0, 0, 0, stat.S_IFREG | 0o644, 1, 0, 1, len(path))
+    (guest.state / f"held/base/{name:016x}").write_bytes(path + base + b"avmheld1")
 
 
-@pytest.mark.parametrize(
-    "changes",
-    [
-        change(b"../escaped"),
-        change(b"/escaped"),
-        change(b"a/../../escaped"),
-        change(b"a\0/escaped"),
-        change(b"up", stat.S_IFLNK | 0o777, b"..") + change(b"up/escaped"),
-        change(b"node", stat.S_IFCHR | 0o666, b""),
-        change(b"endless", size=1 << 60),
-        change(b"cut", size=100),
-    ],
-    ids=range(8),
-)
-def test_apply_writes_nothing_outside_the_workspace(guest, changes):
-    client = guest.client("apply", "box", "--force")
-    handle, _ = guest.expect(START)
-    guest.send(DATA, handle, 1, changes + bytes(16))
-    guest.send(EXITED, handle)
-    complaint = client.communicate()[1]
-    assert client.returncode == 125, complaint
-    assert not list(guest.cwd.parent.rglob("escaped")) and not os.path.lexists("/escaped")
-    assert set(os.listdir(guest.cwd)) <= {"up"}
+def test_apply_reaches_nothing_outside_the_workspace(guest):
+    outside = guest.cwd.parent / "outside"
+    outside.touch()
+    (guest.cwd / "inside").touch()
+    (guest.cwd / "up").symlink_to("..")
+    for path in b"../outside", bytes(outside), b"up/outside", b"up/../../outside", b"inside":
+        plant_base(guest, path)
+    (guest.state / "held/base/short").write_text("x")
+    (guest.state / "held/base/link").symlink_to(outside)
+    os.mkfifo(guest.state / "held/base/fifo")
+    os.mkfifo(guest.state / "held/new/fifo")
+    report = json.loads(guest.client("apply", "box", "--force", "--json").communicate()[0])
+    assert report == {"applied": ["inside"], "refused": []}
+    assert outside.exists() and os.listdir(guest.cwd) == ["up"]
 
 
 def test_apply_sets_no_setuid_bit(guest):
-    client = guest.client("apply", "box")
-    handle, _ = guest.expect(START)
-    guest.send(DATA, handle, 1, change(b"file", stat.S_IFREG | 0o6755) + bytes(16))
-    guest.send(EXITED, handle)
-    assert client.wait() == 0
+    (guest.state / "held/new/file").touch()
+    (guest.state / "held/new/file").chmod(0o6755)
+    assert guest.client("apply", "box").wait() == 0
     assert stat.S_IMODE((guest.cwd / "file").stat().st_mode) == 0o755
 
 

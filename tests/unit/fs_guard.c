@@ -8,6 +8,15 @@
 
 #define REFUSED(call) assert_int_equal(call, -EPERM)
 #define ALLOWED(call) assert_int_equal(call, 0)
+#define APART(call) assert_int_equal(call, -EXDEV) /* one side is held back, and the other is not  \
+                                                    */
+#define PICTURE "cd ws; find . ! -type d -printf '%p %m %s %l\\n' | sort"
+#define HELD(call)                                                                                 \
+    do {                                                                                           \
+        HOST(PICTURE " >../before");                                                               \
+        ALLOWED(call);                                                                             \
+        HOST(PICTURE " | cmp - ../before");                                                        \
+    } while (0)
 
 /* As git does it: beside the file, and then a rename. */
 static int replace(const char *path, const char *text)
@@ -18,28 +27,30 @@ static int replace(const char *path, const char *text)
     return guest_rename(lock, path, 0);
 }
 
-TEST(no_hook_can_be_made_or_changed)
+TEST(no_hook_of_the_hosts_can_be_made_or_changed)
 {
     struct fuse_setattr_in truncate = {.valid = FATTR_SIZE, .size = 1};
 
     HOST(REPOSITORY
          "echo exit >.git/hooks/pre-push; echo x >evil; mkdir dir; echo x >dir/pre-commit");
     serve("{}");
-    REFUSED(guest_write(".git/hooks/pre-commit", "x"));
-    REFUSED(guest_write(".git/hooks/pre-push", "x"));
-    REFUSED(guest_chmod(node_at(".git/hooks/pre-push"), 0755));
-    REFUSED(guest_setattr(node_at(".git/hooks/pre-push"), truncate));
-    REFUSED(guest_link(".git/hooks/pre-push", "alias"));
-    REFUSED(guest_link("evil", ".git/hooks/pre-commit"));
-    REFUSED(guest_symlink("../../evil", ".git/hooks/pre-commit"));
-    REFUSED(guest_rename("evil", ".git/hooks/pre-commit", 0));
-    REFUSED(guest_rename(".git/hooks/pre-push", "evil", RENAME_EXCHANGE));
-    REFUSED(guest_rename(".git/hooks/pre-commit.sample", ".git/hooks/pre-commit", 0));
-    REFUSED(guest_rename(".git/hooks", "dir", RENAME_EXCHANGE));
     ALLOWED(guest_rename(".git/hooks", "old", 0));
     REFUSED(guest_rename("dir", ".git/hooks", 0));
     REFUSED(guest_symlink("../dir", ".git/hooks"));
     REFUSED(guest_symlink("testing", ".git/hooks"));
+    HOST("mv ws/old ws/.git/hooks");
+    REFUSED(guest_rename(".git/hooks", "dir", RENAME_EXCHANGE));
+    APART(guest_link(".git/hooks/pre-push", "alias"));
+    APART(guest_link("evil", ".git/hooks/pre-commit"));
+    APART(guest_rename(".git/hooks/pre-push", "evil", RENAME_EXCHANGE));
+    HELD(guest_write(".git/hooks/pre-commit", "x"));
+    HELD(guest_chmod(node_at(".git/hooks/pre-push"), 0755));
+    HELD(guest_setattr(node_at(".git/hooks/pre-push"), truncate));
+    HELD(guest_unlink(".git/hooks/pre-push"));
+    HELD(guest_symlink("../../evil", ".git/hooks/post-commit"));
+    ALLOWED(guest_rename("evil", ".git/hooks/post-merge", 0));
+    ALLOWED(guest_rename(".git/hooks/pre-commit.sample", ".git/hooks/pre-commit", 0));
+    HOST("test \"$(ls ws/.git/hooks | grep -v sample)\" = pre-push");
 }
 
 TEST(dangerous_settings_are_refused_however_they_are_spelled)
@@ -225,32 +236,32 @@ TEST(an_index_cannot_check_out_a_hook)
     HOST("cd ws; git checkout -q .; test ! -e ../ran");
 }
 
-TEST(what_the_user_has_wired_into_the_tree_is_frozen)
+TEST(what_the_user_has_wired_into_the_tree_is_held_back)
 {
     HOST(REPOSITORY "mkdir -p .husky/_ tools other nested; touch tools/check tools/free team.cfg\n"
                     "git config core.hooksPath .husky/_; git config include.path ../team.cfg\n"
                     "ln -s ../../tools/check .git/hooks/pre-commit\n"
                     "git -C nested init -q; git -C nested config core.hooksPath ci/hooks");
     serve("{}");
-    REFUSED(guest_write(".husky/pre-commit", "x"));
-    REFUSED(guest_write("team.cfg", EVIL));
-    REFUSED(guest_write("tools/check", "x"));
+    HELD(guest_write(".husky/pre-commit", "x"));
+    HELD(guest_write("team.cfg", EVIL));
+    HELD(guest_write("tools/check", "x"));
     ALLOWED(guest_write("tools/free", "x"));
-    REFUSED(guest_rename("tools", "away", 0));
-    ALLOWED(guest_unlink("team.cfg"));
-    REFUSED(guest_symlink("tools/free", "team.cfg"));
-    REFUSED(guest_symlink("../other", "nested/ci"));
+    APART(guest_rename("tools", "away", 0));
+    HELD(guest_unlink("team.cfg"));
+    HELD(guest_symlink("tools/free", "team.cfg"));
     ALLOWED(guest_mkdir("other/hooks"));
     ALLOWED(guest_write("other/hooks/pre-commit", "x"));
-    REFUSED(guest_rename("other", "nested/ci", 0));
-    REFUSED(guest_rename(".git", "other/.git", 0));
+    APART(guest_rename("other", "nested/ci", 0));
+    HELD(guest_symlink("../other", "nested/ci"));
+    APART(guest_rename(".git", "other/.git", 0));
 }
 
-TEST(the_users_global_hooks_path_is_frozen)
+TEST(the_users_global_hooks_path_is_held_back)
 {
     HOST("git config --global core.hooksPath .hooks; mkdir -p ws/new/.hooks");
     serve("{}");
-    REFUSED(guest_write("new/.hooks/pre-commit", "x"));
+    HELD(guest_write("new/.hooks/pre-commit", "x"));
 }
 
 TEST(a_submodules_worktree_cannot_be_led_elsewhere)
@@ -260,7 +271,7 @@ TEST(a_submodules_worktree_cannot_be_led_elsewhere)
     serve("{}");
     ALLOWED(guest_unlink("sub/.git"));
     ALLOWED(guest_rmdir("sub"));
-    REFUSED(guest_symlink("../home", "sub"));
+    HELD(guest_symlink("../home", "sub"));
     ALLOWED(
         replace(".git/modules/new/config", "[core]\n\tworktree = ../../../x\n\tbare = false\n"));
     HOST("printf '[core]\\n\\tbare = false\\n' | cmp - ws/.git/modules/new/config");

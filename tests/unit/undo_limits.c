@@ -67,7 +67,7 @@ TEST(a_change_past_the_limit_is_refused_and_told)
     assert_int_equal(guest_symlink("small", "link"), 0);
     assert_int_equal(guest_setattr(node_at("link"), (struct fuse_setattr_in){.valid = FATTR_MTIME}),
                      0);
-    assert_int_equal(served.shares->refusal_kind, FS_UNKEPT);
+    assert_int_equal(served.shares->topic, NOTICE_UNDO);
 
     assert_int_equal(guest_unlink("small"), 0);
     assert_int_equal(undo(NULL), 0);

@@ -248,20 +248,14 @@ static void run_round(uint64_t seed, bool always_kills)
     pool_free(&fixture_pool);
 }
 
-static uint64_t setting(const char *name, uint64_t otherwise)
-{
-    const char *text = getenv(name);
-
-    return text ? strtoull(text, NULL, 10) : otherwise;
-}
-
 TEST(undo_agrees_with_the_model)
 {
-    uint64_t first = setting("UNDO_SEED", 1), rounds = setting("UNDO_ROUNDS", 0), done = 0;
+    uint64_t first = model_setting("UNDO_SEED", 1), rounds = model_setting("UNDO_ROUNDS", 0),
+             done = 0;
 
-    traces = setting("UNDO_TRACE", false);
+    traces = model_setting("UNDO_TRACE", false);
     for (uint64_t began = clock_ns(); rounds ? done < rounds : clock_ns() - began < SUITE_NS;)
-        run_round(first + done++, setting("UNDO_KILLS", false));
+        run_round(first + done++, model_setting("UNDO_KILLS", false));
     print_message("%" PRIu64 " rounds\n", done);
 }
 

@@ -1,0 +1,23 @@
+/* What the host's git can tell about a list of changes, for `diff`. If it fails, that is nothing.
+ */
+#pragma once
+
+#include "base/pool.h"
+
+/*
+ * Those of `paths` that git ignores and does not track, but for any that the user has asked to see:
+ * by one of `asked_for` that is itself ignored. All are relative to `root`.
+ */
+struct map repository_find_ignored(struct pool *pool, const char *root, struct texts paths,
+                                   struct texts asked_for);
+
+/* The name of the branch whose file `path` is, or NULL. */
+const char *repository_branch_of(const char *path);
+/*
+ * A line for each commit that `ref`, a ref file's text, has and the revisions of `except` lack.
+ * `objects`, unless it is NULL, is a directory with more of them.
+ */
+struct texts repository_list_commits(struct pool *pool, const char *git_dir, const char *objects,
+                                     const char *ref, struct texts except);
+/* The object that a ref file's text names, or NULL. */
+const char *repository_parse_id(struct pool *pool, const char *text);

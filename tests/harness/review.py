@@ -1,0 +1,40 @@
+"""For the tests of `diff`, `apply` and `discard`."""
+
+import json
+import subprocess
+
+REVIEW = ["--workspace-mode", "review", "--cpus", "1", "--memory", "256M"]
+GIT = "git -c user.name=a -c user.email=a@example.com"
+
+
+def sh(directory, script):
+    return subprocess.run(["sh", "-ec", script], cwd=directory, check=True, capture_output=True)
+
+
+def tree(directory):
+    listing = "find . ! -type d -printf '%p %y %m %l\\0'; find . -type f -exec md5sum -z {} +"
+    return sorted(sh(directory, listing).stdout.split(b"\0"))
+
+
+def changes(agentvm):
+    return {entry["path"]: entry for entry in json.loads(agentvm.run("diff", "--json").stdout)}
+
+
+def review(agentvm, script, *options):
+    agentvm.run(*REVIEW, *options, "--", "sh", "-ec", script)
+
+
+def apply(agentvm, *options):
+    return json.loads(agentvm.run("apply", "--json", *options, check=False).stdout)
+
+
+def refused(report):
+    return sorted(entry["path"] for entry in report["refused"])
+
+
+def git(agentvm, words):
+    return sh(agentvm.cwd, f"{GIT} {words}").stdout.decode().strip()
+
+
+def commit(name):
+    return f"echo {name} >{name}; git add {name}; {GIT} commit -qm {name}"
