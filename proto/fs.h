@@ -54,6 +54,7 @@ struct fs_message {
     uint32_t kind;
     uint32_t share;
     uint32_t value;
+    uint32_t is_held; /* the text is a path in the store of `share` */
     struct timespec times[2];
     char text[PATH_MAX];
 };

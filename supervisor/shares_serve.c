@@ -115,7 +115,8 @@ static bool is_allowed(const struct share *share, const struct fs_message *quest
         return !share->is_directory &&
                (value == O_PATH || value == O_RDONLY ||
                 (!share->read_only && (value == O_WRONLY || value == O_RDWR)));
-    return !share->read_only && (question->kind == FS_SET_MODE || question->kind == FS_SET_TIMES);
+    return (!share->read_only || question->is_held) &&
+           (question->kind == FS_SET_MODE || question->kind == FS_SET_TIMES);
 }
 
 /* Returns -1 with errno, or 0, having set `opened` if that was asked for. */
@@ -123,8 +124,9 @@ static int carry_out(const struct open_share *item, const struct fs_message *que
 {
     struct open_how how = {.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC,
                            .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
-    AUTO_CLOSE int fd = item->share.is_directory
-                            ? (int)syscall(SYS_openat2, item->fd, question->text, &how, sizeof(how))
+    int root = question->is_held ? item->store.new : item->fd;
+    AUTO_CLOSE int fd = item->share.is_directory || question->is_held
+                            ? (int)syscall(SYS_openat2, root, question->text, &how, sizeof(how))
                             : open_single_file(item);
     struct stat file;
 

@@ -271,7 +271,7 @@ int changes_open(struct pool *pool, struct changes *changes, const struct review
                  struct error *err)
 {
     *changes = (struct changes){pool, .root = {.fd = -1, .guest = GUEST_WORKSPACE},
-                                .store = HELD_NONE, .stage = -1};
+                                .store = HELD_NONE, .stage = -1, .stage_lock = -1};
     if ((place->sandbox && !(changes->record = sandboxes_record(pool, place->sandbox, err))) ||
         open_root(changes, place, err) < 0)
         return -1;
@@ -285,10 +285,14 @@ int changes_open(struct pool *pool, struct changes *changes, const struct review
         return !path ? -1 : errno == ENOENT ? 0 : error_errno(err, "cannot open %s", path);
 
     int result = held_open(&changes->store, top);
-    if (result < 0)
-        return error_code(err, -result, "cannot use %s", path);
-    if (TEMP_FAILURE_RETRY(flock(changes->store.bases, LOCK_EX)) < 0)
-        return error_errno(err, "cannot lock %s", path);
+    return result < 0 ? error_code(err, -result, "cannot use %s", path) : 0;
+}
+
+int changes_lock(struct changes *changes, bool waits, struct error *err)
+{
+    if (changes->store.top >= 0 &&
+        TEMP_FAILURE_RETRY(flock(changes->store.bases, LOCK_EX | (waits ? 0 : LOCK_NB))) < 0)
+        return error_errno(err, "cannot lock %s", changes->store_path);
     return 0;
 }
 
@@ -300,6 +304,7 @@ void changes_free(struct changes *changes)
         file_remove_tree(changes->stage_path, &(struct error){0});
     guard_free(&changes->guard);
     fd_close(&changes->stage);
+    fd_close(&changes->stage_lock);
     fd_close(&changes->root.fd);
     held_close(&changes->store);
     changes->pool = NULL;

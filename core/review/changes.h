@@ -79,9 +79,9 @@ struct changes {
     const struct record *record; /* NULL for a live share */
     struct guard_root root;
     struct guard guard;
-    struct held store; /* locked against all but the file server. Its top is -1 if there is none */
+    struct held store; /* its top is -1 if there is none */
     const char *store_path;
-    int stage; /* -1 until it is needed */
+    int stage, stage_lock; /* -1 until it is needed */
     const char *stage_path;
     struct LIST_OF(struct path_change) items; /* a directory comes before what is in it */
     struct map by_path;
@@ -94,6 +94,8 @@ struct changes {
 /* `changes` starts zeroed. */
 int changes_open(struct pool *pool, struct changes *changes, const struct review_place *place,
                  struct error *err);
+/* For whoever will take changes out of the store. The file server goes on adding to it. */
+int changes_lock(struct changes *changes, bool waits, struct error *err);
 /* Reads and weighs them. `skims` leaves out what is in directories that the host does not have. */
 int changes_load(struct changes *changes, bool skims, struct error *err);
 /* If `paths` is empty, all are meant. It fails if one means nothing that is `at_most` that weight.

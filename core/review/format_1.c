@@ -92,5 +92,5 @@ int format_1_migrate(struct caller *caller, const struct review_place *place, st
         return error_of(err, ERROR_WRONG_STATE,
                         "an older agentvm-kvm is running %s: `agentvm-kvm stop %s` first",
                         place->sandbox, place->sandbox);
-    return changes_load(&changes, false, err) ?: mark_bases(&changes, sandbox, err);
+    return changes_lock(&changes, true, err) ?: changes_load(&changes, false, err) ?: mark_bases(&changes, sandbox, err);
 }

@@ -127,11 +127,18 @@ int review_locate(struct pool *pool, const char *where, struct review_place *pla
     return spec ? 0 : -1;
 }
 
+enum purpose {
+    TO_STAGE = 1 << 0,
+    TO_CHANGE = 1 << 1,
+};
+
 static int load(struct caller *caller, struct changes *changes, const struct review_place *place,
-                struct error *err)
+                unsigned purpose, struct error *err)
 {
     if ((place->sandbox && format_1_migrate(caller, place, err) < 0) ||
         changes_open(caller->pool, changes, place, err) < 0 ||
+        (purpose & TO_STAGE && changes->store.top >= 0 && stage_open(changes, err) < 0) ||
+        (purpose & TO_CHANGE && changes_lock(changes, true, err) < 0) ||
         changes_load(changes, false, err) < 0)
         return -1;
     if (changes->unreachable)
@@ -145,11 +152,15 @@ static bool tidy(struct pool *pool, struct changes *changes, const struct review
 {
     struct error ignored;
 
-    if (changes_open(pool, changes, place, &ignored) < 0 || !holds_anything(changes) ||
-        changes_load(changes, place->sandbox, &ignored) < 0)
+    if (changes_open(pool, changes, place, &ignored) < 0 || !holds_anything(changes))
         return false;
-    release_settled(changes);
-    if (!changes_count_files(changes) && !place->sandbox)
+
+    bool is_free = changes_lock(changes, false, &ignored) == 0; /* a run waits for no prompt */
+    if (changes_load(changes, place->sandbox, &ignored) < 0)
+        return false;
+    if (is_free)
+        release_settled(changes);
+    if (is_free && !changes_count_files(changes) && !place->sandbox)
         shown_forget(changes);
     return true;
 }
@@ -177,7 +188,8 @@ void review_forget_removals(struct pool *pool, const char *root, uint64_t since_
     struct error ignored;
 
     if (changes_open(pool, &changes, &(struct review_place){.root = root}, &ignored) == 0 &&
-        holds_anything(&changes) && changes_load(&changes, false, &ignored) == 0)
+        holds_anything(&changes) && changes_lock(&changes, true, &ignored) == 0 &&
+        changes_load(&changes, false, &ignored) == 0)
         release_removals(&changes, since_ns - CLOCK_LAG_NS);
 }
 
@@ -203,7 +215,7 @@ int review_check_applied(struct caller *caller, const char *name, struct error *
 
     if (!spec)
         return 0;
-    if (load(caller, &changes, &(struct review_place){name, spec->workspace}, err) < 0)
+    if (load(caller, &changes, &(struct review_place){name, spec->workspace}, 0, err) < 0)
         return error_wrap(err, "cannot tell whether %s has changes, which --force would drop",
                           name);
 
@@ -221,7 +233,7 @@ int review_diff(struct caller *caller, const struct review_place *place, struct 
 {
     AUTO_CHANGES struct changes changes = {0};
 
-    if (load(caller, &changes, place, err) < 0)
+    if (load(caller, &changes, place, TO_STAGE, err) < 0)
         return -1;
 
     /* In a live share a path may mean the history alone. */
@@ -230,7 +242,7 @@ int review_diff(struct caller *caller, const struct review_place *place, struct 
     if (changes.store.top < 0 || (!place->sandbox && !changes.items.count))
         return 0;
     shown_await_tick(&changes);
-    if (stage_open(&changes, err) < 0 || patch_make(&changes, output, diff, err) < 0)
+    if (patch_make(&changes, output, diff, err) < 0)
         return -1;
     return shown_record(&changes, output, err);
 }
@@ -282,15 +294,14 @@ static int write_chosen(struct caller *caller, const struct review_place *place,
 {
     AUTO_CHANGES struct changes changes = {0};
 
-    if (load(caller, &changes, place, err) < 0 || choose(&changes, paths, WEIGHT_REAL, err) < 0)
+    if (load(caller, &changes, place, TO_STAGE | TO_CHANGE, err) < 0 ||
+        choose(&changes, paths, WEIGHT_REAL, err) < 0)
         return -1;
     if (flags & APPLY_ASKS)
         choose_readable(&changes);
     else if (shown_check(&changes, err) < 0)
         return -1;
     shown_await_tick(&changes);
-    if (stage_open(&changes, err) < 0)
-        return -1;
     FOR_EACH (change, changes.items)
         if (change->is_chosen && stage_wanted(&changes, change, err) < 0)
             return -1;
@@ -326,7 +337,8 @@ static int drop_chosen(struct caller *caller, const struct review_place *place, 
 {
     AUTO_CHANGES struct changes changes = {0};
 
-    if (load(caller, &changes, place, err) < 0 || choose(&changes, paths, WEIGHT_NONE, err) < 0)
+    if (load(caller, &changes, place, TO_CHANGE, err) < 0 ||
+        choose(&changes, paths, WEIGHT_NONE, err) < 0)
         return -1;
     FOR_EACH (change, changes.items)
         if (change->is_chosen && change_is_of_file(change))

@@ -1,6 +1,7 @@
 #include "core/review/stage.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 
 #include "base/fd.h"
 #include "base/file.h"
@@ -24,6 +25,10 @@ int stage_open(struct changes *changes, struct error *err)
 {
     struct texts sides = TEXTS("a", "b", "c", "g");
 
+    changes->stage_lock =
+        openat(changes->store.top, "drafts", O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (TEMP_FAILURE_RETRY(flock(changes->stage_lock, LOCK_EX)) < 0)
+        return error_errno(err, "cannot lock %s", changes->store_path);
     changes->stage_path = pool_format(changes->pool, "%s.stage", changes->store_path);
     if (file_remove_tree(changes->stage_path, err) < 0 ||
         (changes->stage = file_open_dir(changes->stage_path, err)) < 0)

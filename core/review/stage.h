@@ -11,6 +11,7 @@ struct staged_name {
 };
 struct staged_name stage_name(const struct path_change *change, enum side side);
 
+/* It waits for whoever else has it. */
 int stage_open(struct changes *changes, struct error *err);
 /* One that is no file or link is left out. */
 int stage_side(struct changes *changes, const struct path_change *change, enum side side,

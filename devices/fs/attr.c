@@ -80,9 +80,7 @@ static int apply(struct fs *fs, struct node *node, struct fs_message *change)
     AUTO_CLOSE int opened = is_open ? -1 : node_open(fs, node, O_RDONLY, &file);
     int fd = is_open ? LIST_FIRST(&node->handles)->fd : opened;
 
-    if (fd == -ENXIO && node->held) /* a link's time, or a FIFO's mode, is never applied */
-        return 0;
-    if ((fd == -EACCES || fd == -ENXIO) && !node->held)
+    if (fd == -EACCES || fd == -ENXIO)
         return channel_change(fs, node, change);
     if (fd < 0)
         return fd;

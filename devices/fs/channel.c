@@ -161,6 +161,7 @@ int channel_change(struct fs *fs, const struct node *node, struct fs_message *qu
     if (result < 0)
         return result;
     question->share = node->share;
+    question->is_held = node->held;
     memccpy(question->text, guard_path_relative(&path), '\0', sizeof(question->text));
     return channel_ask(fs, question);
 }

@@ -98,6 +98,8 @@ static int open_current(struct fs_request *request, struct node *node, int acces
     }
 
     int fd = node_confirm(fs, node) ?: check_shown(fs, node) ?: node_open(fs, node, access, file);
+    if (fd == -EAGAIN && node->held) /* `apply` has a lease on it, as it takes it away */
+        fd = -ESTALE;
     if (fd == -ESTALE)
         fs->retry.pid = request->header.pid;
     return fd;

@@ -61,6 +61,21 @@ def test_in_review_mode_a_restore_rolls_the_workspace_back_but_only_by_force(kep
     assert [entry["path"] for entry in json.loads(kept.run("diff", "--json").stdout)] == ["a"]
 
 
+def test_in_review_mode_a_restored_shell_has_its_directory_and_its_open_file(kept):
+    script = """mkdir -p made/deep; cd made/deep; exec 3>log; echo one >&3; mkfifo /go; touch /ready
+        read word </go; echo $word >&3; pwd -P >here; touch /done"""
+    options = ["--name", "box", "--workspace=.", "--workspace-mode=review", *SMALL]
+    kept.run(*options, "--detach", "--", "sh", "-ec", script)
+    shell(kept, "box", "until test -e /ready; do sleep 0.1; done")
+    kept.run("snapshot", "save")
+    for word in "lost", "two":
+        kept.run("snapshot", "restore", "--force")
+        shell(kept, "box", f"echo {word} >/go; until test -e /done; do sleep 0.1; done")
+    kept.run("apply")
+    assert (kept.cwd / "made/deep/log").read_text() == "one\ntwo\n"
+    assert (kept.cwd / "made/deep/here").read_text() == "/workspace/made/deep\n"
+
+
 def test_a_fork_has_the_same_processes_and_then_a_life_of_its_own(kept):
     options = ["--workspace", ".", "-p", "0:80", "--cpus", "2", "--memory", "256M"]
     kept.run("--name", "box", *options, "--detach", "--", "sleep", "999")
