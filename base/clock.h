@@ -25,3 +25,6 @@ static inline uint64_t clock_wall_ns(void)
 {
     return clock_read(CLOCK_REALTIME);
 }
+
+/* Of a timespec, or of a timestamp of statx. */
+#define clock_ns_of(time) ((uint64_t)(time).tv_sec * NS_PER_S + (uint64_t)(time).tv_nsec)

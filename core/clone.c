@@ -96,7 +96,9 @@ static int capture_at_rest(int dir, int to, struct error *err)
     AUTO_CLOSE int disk = openat(dir, STATE_DISK, O_RDONLY | O_CLOEXEC);
 
     flock(disk, LOCK_SH); /* the device process of a crashed one may still be writing */
-    return clone_disk(dir, to, STATE_DISK, err) ?: clone_held(dir, to, HELD_DIRECTORY, err) ?: clone_memory(dir, to, err);
+    if (clone_disk(dir, to, STATE_DISK, err) < 0 || clone_held(dir, to, HELD_DIRECTORY, err) < 0)
+        return -1;
+    return clone_memory(dir, to, err);
 }
 
 /* The guest is frozen from the answer until the connection closes. */

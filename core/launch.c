@@ -9,6 +9,7 @@
 #include "base/hash.h"
 #include "base/paths.h"
 #include "base/spawn.h"
+#include "core/review/review.h"
 #include "core/settings.h"
 #include "spec/state.h"
 
@@ -251,6 +252,8 @@ int launch_sandbox(struct caller *caller, const struct launch *launch, struct le
             return -1;
         snprintf(lease->name, sizeof(lease->name), "%s", launch->name);
     }
+    if (launch->mode != LAUNCH_THROWAWAY && launch->mode != LAUNCH_INSPECT)
+        review_prepare_run(caller->pool, launch->name);
     while ((result = attempt(caller, launch, lease, err)) == AGAIN)
         usleep(RETRY_US);
     if (result < 0)

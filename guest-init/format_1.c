@@ -94,8 +94,7 @@ static int remove_old(struct replay *replay, const char *path)
     struct stat file = examine(path);
     struct texts names = {0};
 
-    if ((uint64_t)file.st_ctim.tv_sec * NS_PER_S + (uint64_t)file.st_ctim.tv_nsec >
-        replay->created_ns)
+    if (clock_ns_of(file.st_ctim) > replay->created_ns)
         return 0;
     if (S_ISDIR(file.st_mode) && file_list(&replay->pool, AT_FDCWD, path, &names, replay->err) < 0)
         return -1;

@@ -41,18 +41,13 @@ struct stat changes_stat(const struct changes *changes, const char *path)
     AUTO_CLOSE int fd = changes_open_path(changes, false, path, O_PATH);
     struct stat file;
 
-    return fstat(fd, &file) < 0 ? (struct stat){0} : file;
-}
-
-static uint64_t ns_of(struct timespec time)
-{
-    return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec;
+    return fd < 0 || fstat(fd, &file) < 0 ? (struct stat){0} : file;
 }
 
 const char *changes_identity(struct pool *pool, const struct stat *file)
 {
     return pool_format(pool, "%" PRIx64 ".%" PRIx64 ".%" PRIx64 ".%o", file->st_ino,
-                       (uint64_t)file->st_size, ns_of(file->st_ctim), file->st_mode);
+                       (uint64_t)file->st_size, clock_ns_of(file->st_ctim), file->st_mode);
 }
 
 static struct path_change *change_at(struct changes *changes, const char *path, struct error *err)
@@ -86,7 +81,7 @@ static int read_entry(struct changes *changes, int directory, const char *name, 
         return -1;
     change->guest = (struct stamp){(uint64_t)file->st_size, file->st_mtim, file->st_mode,
                                    (uint32_t)file->st_nlink};
-    change->made_ns = ns_of(file->st_ctim);
+    change->written_ns = clock_ns_of(file->st_ctim);
     change->identity = changes_identity(changes->pool, file);
     return 0;
 }
@@ -149,7 +144,7 @@ static int read_bases(struct changes *changes, struct error *err)
         change->base = base;
         change->has_base = true;
         if (fstat(record, &file) == 0)
-            change->made_ns = ns_of(file.st_mtim);
+            change->based_ns = clock_ns_of(file.st_mtim);
     }
     return 0;
 }

@@ -4,11 +4,13 @@
  */
 #pragma once
 
+#include "base/clock.h"
 #include "guard/guard.h"
 #include "history/held.h"
 #include "spec/record.h"
 
 #define CHANGES_MAX 1000000
+#define FILE_CLOCK_TICK_NS (20 * NS_PER_MS) /* twice that of a kernel with HZ=100 */
 
 /* A sandbox in review mode, or else a live share. */
 struct review_place {
@@ -48,10 +50,10 @@ struct path_change {
     /* A mode of 0 says that there is nothing. */
     struct stamp guest, host;
     struct held_base base;
-    mode_t wanted;        /* the mode that apply gives it */
-    uint64_t made_ns;     /* when the guest last changed it */
-    const char *identity; /* of its file in the store, which any change alters; or "" */
-    const char *text;     /* of a ref that is only in packed-refs */
+    mode_t wanted;                 /* the mode that apply gives it */
+    uint64_t based_ns, written_ns; /* when the base was recorded, and the guest's last changed */
+    const char *identity;          /* of its file in the store, which any change alters; or "" */
+    const char *text;              /* of a ref that is only in packed-refs */
 
     enum weight weight;
     bool has_base, is_hidden;
@@ -124,5 +126,5 @@ const char *changes_identity(struct pool *pool, const struct stat *file);
 int changes_open_path(const struct changes *changes, bool held, const char *path, int flags);
 /* The same for the directory that holds it. */
 int changes_open_parent(const struct changes *changes, bool held, const char *path);
-/* Where the host has nothing, the mode is 0. */
+/* If that fails, the mode is 0, and errno says why. */
 struct stat changes_stat(const struct changes *changes, const char *path);

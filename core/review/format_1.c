@@ -17,11 +17,6 @@
 
 #define NOTES "review/applied.json" /* by path: the host's ctime after `apply` had written it */
 
-static uint64_t ns_of(struct statx_timestamp time)
-{
-    return (uint64_t)time.tv_sec * NS_PER_S + time.tv_nsec;
-}
-
 /* A rename changes a directory's ctime alone, and none of the times in it. */
 static bool has_come_in_a_directory(const struct changes *changes, const char *path)
 {
@@ -35,9 +30,9 @@ static bool has_come_in_a_directory(const struct changes *changes, const char *p
         AUTO_CLOSE int fd = changes_open_path(changes, false, above, O_PATH);
         struct statx file;
         if (statx(fd, "", AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_BTIME, &file) == 0)
-            has_come =
-                (file.stx_mask & STATX_BTIME && ns_of(file.stx_btime) > created) ||
-                (ns_of(file.stx_ctime) > created && ns_of(file.stx_ctime) != ns_of(file.stx_mtime));
+            has_come = (file.stx_mask & STATX_BTIME && clock_ns_of(file.stx_btime) > created) ||
+                       (clock_ns_of(file.stx_ctime) > created &&
+                        clock_ns_of(file.stx_ctime) != clock_ns_of(file.stx_mtime));
     }
     return has_come;
 }
@@ -92,5 +87,7 @@ int format_1_migrate(struct caller *caller, const struct review_place *place, st
         return error_of(err, ERROR_WRONG_STATE,
                         "an older agentvm-kvm is running %s: `agentvm-kvm stop %s` first",
                         place->sandbox, place->sandbox);
-    return changes_lock(&changes, true, err) ?: changes_load(&changes, false, err) ?: mark_bases(&changes, sandbox, err);
+    if (changes_lock(&changes, true, err) < 0 || changes_load(&changes, false, err) < 0)
+        return -1;
+    return mark_bases(&changes, sandbox, err);
 }

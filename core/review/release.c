@@ -330,6 +330,6 @@ int release_meant(struct changes *changes, struct error *err)
 void release_removals(struct changes *changes, uint64_t since_ns)
 {
     FOR_EACH (change, changes->items)
-        change->is_meant = !change->guest.mode && change->made_ns >= since_ns;
+        change->is_meant = !change->guest.mode && change->based_ns >= since_ns;
     release_meant(changes, &(struct error){0});
 }

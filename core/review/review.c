@@ -18,8 +18,6 @@
 #include "core/sandboxes.h"
 #include "spec/state.h"
 
-#define CLOCK_LAG_NS (10 * NS_PER_MS) /* of the times that files get */
-
 const struct shape discarded_shape = SHAPE(discarded, MEMBER(discarded, paths, "discarded", 0));
 
 /* As review_name_for makes them: launch_name_for ends in ten hexadecimal digits. */
@@ -176,7 +174,7 @@ struct texts review_list_held(struct pool *pool, const char *root, uint64_t sinc
     FOR_EACH (change, changes.items) {
         if (change->weight == WEIGHT_REAL && change_is_of_file(change)) {
             APPEND(pool, &paths, change->path);
-            is_news |= change->made_ns + CLOCK_LAG_NS >= since_ns;
+            is_news |= MAX(change->based_ns, change->written_ns) + FILE_CLOCK_TICK_NS >= since_ns;
         }
     }
     return is_news ? paths : (struct texts){0};
@@ -190,22 +188,31 @@ void review_forget_removals(struct pool *pool, const char *root, uint64_t since_
     if (changes_open(pool, &changes, &(struct review_place){.root = root}, &ignored) == 0 &&
         holds_anything(&changes) && changes_lock(&changes, true, &ignored) == 0 &&
         changes_load(&changes, false, &ignored) == 0)
-        release_removals(&changes, since_ns - CLOCK_LAG_NS);
+        release_removals(&changes, since_ns - FILE_CLOCK_TICK_NS);
+}
+
+void review_prepare_run(struct pool *pool, const char *name)
+{
+    const char *whole = state_path(
+        pool, pool_format(pool, "%s/" HELD_DIRECTORY "/" HELD_WHOLE, name), &(struct error){0});
+    const struct spec *spec =
+        whole && access(whole, F_OK) == 0 ? spec_if_reviewed(pool, name) : NULL;
+    AUTO_CHANGES struct changes changes = {0};
+
+    if (spec)
+        tidy(pool, &changes, &(struct review_place){name, spec->workspace});
 }
 
 int review_finish_run(struct caller *caller, const char *name, struct error *err)
 {
-    const struct spec *spec = spec_if_reviewed(caller->pool, name);
     const struct description *sandbox =
-        spec ? sandboxes_describe(caller->pool, name, false, err) : NULL;
-    AUTO_CHANGES struct changes changes = {0};
+        is_workspaces_own(name) && spec_if_reviewed(caller->pool, name)
+            ? sandboxes_describe(caller->pool, name, false, err)
+            : NULL;
 
     if (!sandbox || !sandbox->status->vitals || sandbox->status->vitals->commands)
         return 0;
-    if (is_workspaces_own(name) && lifecycle_stop(caller, name, err) < 0)
-        return -1;
-    tidy(caller->pool, &changes, &(struct review_place){name, spec->workspace});
-    return 0;
+    return lifecycle_stop(caller, name, err);
 }
 
 int review_check_applied(struct caller *caller, const char *name, struct error *err)

@@ -45,7 +45,10 @@ void review_forget_removals(struct pool *pool, const char *root, uint64_t since_
 
 /* The sandbox that a workspace under review gets when nothing else keeps one. */
 const char *review_name_for(struct pool *pool, const char *workspace);
-/* Stops that one after a run, unless it is still in use. Any other goes on running. */
+/* In review mode: lets the guest follow the host again in all that it has not really changed. */
+void review_prepare_run(struct pool *pool, const char *name);
+/* Stops a workspace's own sandbox after a run, unless it is still in use. Any other goes on
+ * running. */
 int review_finish_run(struct caller *caller, const char *name, struct error *err);
 
 /* Fails with ERROR_REFUSED if dropping the sandbox would lose changes. */

@@ -10,7 +10,6 @@
 
 #define SHOWN "shown"
 #define SHOWN_SIZE_MAX (4 * GIB)
-#define TICK_NS (20 * NS_PER_MS) /* twice that of a kernel with HZ=100 */
 
 enum showing {
     UNSEEN,
@@ -57,9 +56,9 @@ void shown_await_tick(const struct changes *changes)
     bool is_recent = false;
 
     FOR_EACH (change, changes->items)
-        is_recent |= change->guest.mode && change->made_ns + TICK_NS > now;
+        is_recent |= change->written_ns + FILE_CLOCK_TICK_NS > now;
     if (is_recent)
-        usleep(TICK_NS / 1000);
+        usleep(FILE_CLOCK_TICK_NS / 1000);
 }
 
 int shown_record(const struct changes *changes, bool with_lines, struct error *err)

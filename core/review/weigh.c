@@ -31,12 +31,14 @@ int side_open(const struct changes *changes, const struct path_change *change, e
     char target[PATH_MAX];
     struct stat file;
 
-    if (side == SIDE_BASE)
-        return change->base.flags & HELD_HAS_CONTENT
-                   ? MAX(held_read_base(&changes->store, held_base_name(change->path).text,
-                                        &(struct held_base){0}, NULL),
-                         -1)
-                   : -1;
+    if (side == SIDE_BASE && !(change->base.flags & HELD_HAS_CONTENT))
+        return -1;
+    if (side == SIDE_BASE) {
+        int record = held_read_base(&changes->store, held_base_name(change->path).text,
+                                    &(struct held_base){0}, NULL);
+
+        return MAX(record, -1);
+    }
     if (side == SIDE_GUEST && change->text)
         return file_of(change->text, (ssize_t)strlen(change->text));
 
@@ -167,14 +169,12 @@ static enum weight weigh_directory(const struct path_change *change)
 static enum weight weigh_removal(const struct changes *changes, const struct path_change *change,
                                  const struct stat *host)
 {
-    uint64_t changed_ns =
-        (uint64_t)host->st_ctim.tv_sec * NS_PER_S + (uint64_t)host->st_ctim.tv_nsec;
-
     if (!change->base.stamp.mode)
         return host->st_mode && change->base.flags & HELD_SETTLED ? WEIGHT_SETTLED : WEIGHT_NONE;
     if (!host->st_mode || S_ISDIR(host->st_mode) != S_ISDIR(change->base.stamp.mode))
         return WEIGHT_NONE;
-    return changes->record || held_base_stands(&change->base, host->st_mode, changed_ns)
+    return changes->record ||
+                   held_base_stands(&change->base, host->st_mode, clock_ns_of(host->st_ctim))
                ? WEIGHT_REAL
                : WEIGHT_NONE;
 }
@@ -191,6 +191,14 @@ static enum weight weigh_file(const struct changes *changes, struct path_change 
         !sides_agree(changes, change, SIDE_BASE, SIDE_GUEST))
         return WEIGHT_REAL;
     return change->base.flags & HELD_SETTLED ? WEIGHT_SETTLED : WEIGHT_NONE;
+}
+
+/* This spares reading it. A second change within a tick of the clock would not show. */
+static bool is_untouched(const struct path_change *change, const struct stat *host)
+{
+    return stamp_equals(&change->base.stamp, &change->host) &&
+           change->base.changed_ns == clock_ns_of(host->st_ctim) &&
+           change->base.changed_ns + FILE_CLOCK_TICK_NS < change->based_ns;
 }
 
 void weigh_change(struct changes *changes, struct path_change *change)
@@ -212,12 +220,20 @@ void weigh_change(struct changes *changes, struct path_change *change)
     }
 
     struct stat host = changes_stat(changes, change->path);
+    if (!host.st_mode && errno != ENOENT && errno != ENOTDIR && errno != ELOOP) {
+        change->objection = pool_format(changes->pool, "the host's cannot be examined: %m");
+        change->host = change->base.stamp;
+        change->wanted = change->guest.mode & (S_IFMT | ACCESSPERMS);
+        return;
+    }
+
     bool is_admitted = repository_admits(changes, change, host.st_mode);
     change->host = (struct stamp){(uint64_t)host.st_size, host.st_mtim, .mode = host.st_mode};
     change->wanted = merge_modes(change);
     change->host_runs = guard_holds(&changes->guard, &path, type ?: host.st_mode);
     change->host_changed =
-        change->base.flags & HELD_UNREAD || !sides_agree(changes, change, SIDE_BASE, SIDE_HOST) ||
+        change->base.flags & HELD_UNREAD ||
+        !(is_untouched(change, &host) || sides_agree(changes, change, SIDE_BASE, SIDE_HOST)) ||
         (S_ISDIR(host.st_mode) && !S_ISDIR(type) && !S_ISDIR(change->base.stamp.mode));
     change->host_changed &= !S_ISDIR(type) || type_of(&change->host);
     if (S_ISDIR(type))

@@ -158,9 +158,9 @@ static int create(struct fs_request *request, struct fs_entry *made, int flags,
     AUTO_CLOSE int fd =
         fs_result(openat(made->fd, made->name ?: ".", flags | O_RDWR | O_CLOEXEC,
                          fs_creation_mode(made, S_IFREG | (request->in.create.mode & ALLPERMS))));
-    int result = MIN(change_done(request, fd), 0) ?: fs_stat(fd, "", &made->file) ?: fs_make_entry(fs, made, &entry);
+    int result = change_done(request, fd) < 0 ? fd : fs_stat(fd, "", &made->file);
 
-    if (result < 0)
+    if (result < 0 || (result = fs_make_entry(fs, made, &entry)) < 0)
         return result;
 
     struct node *node = id_table_find(&fs->nodes, entry.nodeid);
@@ -176,8 +176,10 @@ int fs_create(struct fs_request *request)
 {
     struct fs *fs = request->fs;
     struct fs_entry made;
-    int result = fs_check_room(fs) ?: node_confirm(fs, request->node) ?: fs_begin_creation(request, S_IFREG, NULL, &made);
+    int result = fs_check_room(fs) ?: node_confirm(fs, request->node);
 
+    if (result == 0)
+        result = fs_begin_creation(request, S_IFREG, NULL, &made);
     if (result >= 0)
         result = create(request, &made, O_CREAT | O_EXCL, result);
     /* The host was quicker. The guest must look at what is there, and check its permissions. */

@@ -48,7 +48,7 @@ static int make_scaffolds(struct fs *fs, const struct node *directory)
                        ? -1
                        : openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 
-        result = MIN(fs_result(next), 0);
+        result = next < 0 ? -errno : 0;
         fd_close(&fd);
         fd = next;
     }
@@ -103,7 +103,8 @@ void holding_note_read(struct fs *fs, const struct node *node, const struct stat
 static int record_base(struct fs *fs, const struct fs_entry *host, bool discards)
 {
     struct fs_share *share = share_of(fs, host->directory);
-    struct held_base base = {stamp_of(&host->file), .changed_ns = fs_time_ns(host->file.stx_ctime)};
+    struct held_base base = {stamp_of(&host->file),
+                             .changed_ns = clock_ns_of(host->file.stx_ctime)};
     struct guard_path whole;
     int result = node_path(fs, host->directory, host->name, &whole);
     const char *path = guard_path_relative(&whole);

@@ -334,10 +334,10 @@ static int remove_name(struct fs_request *request, int flags)
     const char *name = request->strings[0];
     struct guard_path path;
     struct fs_entry entry;
-    int result = MIN(node_directory(fs, request->node), 0) ?: policy_path(fs, request->node, name, &path)
-                     ?: view_find(fs, request->node, name, &entry);
+    int result = node_directory(fs, request->node);
 
-    if (result < 0)
+    if (result < 0 || (result = policy_path(fs, request->node, name, &path)) < 0 ||
+        (result = view_find(fs, request->node, name, &entry)) < 0)
         return result;
     if (S_ISDIR(entry.file.stx_mode) != (flags == AT_REMOVEDIR))
         return flags ? -ENOTDIR : -EISDIR;

@@ -234,11 +234,6 @@ static inline int fs_result(ssize_t returned)
     return returned < 0 ? -errno : (int)returned;
 }
 
-static inline uint64_t fs_time_ns(struct statx_timestamp time)
-{
-    return (uint64_t)time.tv_sec * NS_PER_S + time.tv_nsec;
-}
-
 /* dispatch.c */
 void fs_dispatch(struct fs_request *request);
 /* Adds to the reply, if there is room. There is for a handler's fixed part. */

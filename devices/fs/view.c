@@ -41,7 +41,7 @@ static bool is_masked(struct fs *fs, const struct node *directory, const char *n
 
     AUTO_CLOSE int record =
         held_read_base(&share->store, held_base_name(guard_path_relative(&path)).text, &base, NULL);
-    return record >= 0 && held_base_stands(&base, host->stx_mode, fs_time_ns(host->stx_ctime));
+    return record >= 0 && held_base_stands(&base, host->stx_mode, clock_ns_of(host->stx_ctime));
 }
 
 static int find_in(struct fs *fs, struct fs_entry *entry, bool held)
@@ -114,7 +114,7 @@ void view_adjust_times(struct fs *fs, struct node *directory, struct statx *file
              ? view_find_held(fs, directory->parent, directory->name, &scaffold)
              : fs_stat(fs->shares[directory->share].store.new, "", &scaffold.file)) < 0)
         return;
-    if (fs_time_ns(scaffold.file.stx_mtime) > fs_time_ns(file->stx_mtime))
+    if (clock_ns_of(scaffold.file.stx_mtime) > clock_ns_of(file->stx_mtime))
         file->stx_mtime = file->stx_ctime = scaffold.file.stx_mtime;
 }
 

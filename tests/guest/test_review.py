@@ -1,7 +1,9 @@
 """Review mode: nothing reaches the host but through `apply`."""
 
+import functools
 import json
 import os
+import resource
 import shutil
 import subprocess
 
@@ -296,6 +298,16 @@ def test_changes_are_discarded_by_path_and_chosen_by_hunk(agentvm):
         "gone/b": 0,
         "text": 1,
     }
+
+
+def test_more_changes_than_descriptors_are_applied(agentvm):
+    sh(agentvm.cwd, "mkdir old; for i in $(seq 600); do echo $i >old/$i; done")
+    review(agentvm, "mv old new")
+    sh(agentvm.cwd, "touch old/*")
+    limit = functools.partial(resource.setrlimit, resource.RLIMIT_NOFILE, (100, 100))
+    assert b"600 files changed" in agentvm.run("diff", "--stat", preexec_fn=limit).stdout
+    agentvm.run("apply", preexec_fn=limit)
+    assert os.listdir(agentvm.cwd) == ["new"]
 
 
 def test_a_renamed_workspace_is_pointed_at_again(agentvm):

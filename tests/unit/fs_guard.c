@@ -8,8 +8,9 @@
 
 #define REFUSED(call) assert_int_equal(call, -EPERM)
 #define ALLOWED(call) assert_int_equal(call, 0)
-#define APART(call) assert_int_equal(call, -EXDEV) /* one side is held back, and the other is not  \
-                                                    */
+#define APART(call)                                                                                \
+    assert_int_equal(call, -EXDEV) /* one side is held back, and the other is not                  \
+                                    */
 #define PICTURE "cd ws; find . ! -type d -printf '%p %m %s %l\\n' | sort"
 #define HELD(call)                                                                                 \
     do {                                                                                           \
