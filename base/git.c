@@ -42,6 +42,8 @@ int git_run(struct pool *pool, struct git git, const char *const *words, struct 
         APPEND(pool, &argv, pool_format(pool, "--work-tree=%s", git.work_tree));
 
     struct texts env = environment_for(pool, git.reach);
+    if (git.index)
+        APPEND(pool, &env, pool_format(pool, "GIT_INDEX_FILE=%s", git.index));
     if (git.more_objects) /* a list, so a colon must be quoted */
         APPEND(pool, &env,
                pool_format(pool, "GIT_ALTERNATE_OBJECT_DIRECTORIES=\"%s\"", git.more_objects));

@@ -19,8 +19,9 @@ struct git {
     const char *directory;
     /* Optional. With these no .git file is believed. */
     const char *git_dir, *work_tree;
-    int worst_status;                 /* that is no failure */
-    const char *input, *more_objects; /* optional: its standard input; a directory of objects */
+    int worst_status; /* that is no failure */
+    /* Optional: its standard input, one more directory of objects, and another index. */
+    const char *input, *more_objects, *index;
 };
 
 /* As program_run. `words` end with NULL. */

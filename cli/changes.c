@@ -2,6 +2,8 @@
 #include <inttypes.h>
 
 #include "base/log.h"
+#include "base/paths.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/print.h"
 #include "core/review/review.h"
@@ -49,9 +51,21 @@ static const char *name_some(struct pool *pool, struct texts names)
                        names.count > NAMED_MAX ? ", ..." : "");
 }
 
-void cli_mention_held(struct pool *pool, struct texts paths, const char *where)
+const char *cli_operand_for(struct pool *pool, const char *root)
 {
-    if (paths.count)
+    struct review_place place;
+
+    if (!text_equals(pool_adopt(pool, getcwd(NULL, 0)), root))
+        return pool_format(pool, " %s", root);
+    return review_locate(pool, NULL, &place, &(struct error){0}) < 0 || place.sandbox ? " ." : "";
+}
+
+void cli_mention_held(struct pool *pool, const char *root, uint64_t since_ns)
+{
+    struct texts paths = review_list_held(pool, root, since_ns);
+    const char *where = paths.count ? cli_operand_for(pool, root) : NULL;
+
+    if (where)
         log_line("%zu change%s held back, as the host could run %s: %s. See `agentvm-kvm diff%s`, "
                  "then `apply%s` or `discard%s -- PATH`",
                  paths.count, paths.count == 1 ? " is" : "s are", paths.count == 1 ? "it" : "them",
@@ -74,6 +88,9 @@ static void warn_of(struct pool *pool, struct diff diff)
             if (!texts_have(tops, name))
                 APPEND(pool, &tops, name);
         }
+        if (file->is_git && !file->insertions && !file->deletions &&
+            text_equals(file->status, "modified") && text_equals(paths_name(file->path), "config"))
+            log_line("git's settings have changed: `agentvm-kvm diff -- %s` shows how", file->path);
         if (file->is_held)
             APPEND(pool, &held, file->path);
         if (file->conflicts)
@@ -118,6 +135,8 @@ static int make_diff(const struct invocation *invocation, const struct patch_out
     if (place.root && (result == 0 || of_history.kind == ERROR_NOT_FOUND) &&
         review_diff(invocation->caller, &place, invocation->rest, output, diff, err) < 0)
         return -1;
+    if (place.sandbox && !invocation->options.json)
+        cli_mention_held(invocation->pool, place.root, 0);
     if (result == 0 || (of_history.kind == ERROR_NOT_FOUND && diff->count))
         return 0;
     if (of_history.kind == ERROR_NOT_FOUND && !selection.step)
@@ -151,7 +170,8 @@ void cli_print_paths(struct pool *pool, const char *verb, struct texts paths)
     size_t of_git = 0;
 
     FOR_EACH (path, paths) {
-        bool is_metadata = path_git_length(path) && !strstr(path, "/hooks/");
+        bool is_metadata =
+            path_git_length(path) && (!strstr(path, "/hooks/") || strstr(path, ".sample"));
 
         of_git += is_metadata;
         if (!is_metadata)

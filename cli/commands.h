@@ -38,8 +38,10 @@ int cli_select(const struct invocation *invocation, struct selection *selection,
 /* At a terminal, says whether the sandbox has changed its workspace since then. */
 void cli_mention_changes(struct caller *caller, const char *sandbox, const struct spec *spec,
                          uint64_t since_ns);
-/* `where` is "", or a space and the share's path. */
-void cli_mention_held(struct pool *pool, struct texts paths, const char *where);
+/* Names what a live share holds back, if any of it has changed since then. */
+void cli_mention_held(struct pool *pool, const char *root, uint64_t since_ns);
+/* What a command needs in order to mean that live share: "", or a space and its path. */
+const char *cli_operand_for(struct pool *pool, const char *root);
 /* A line for each, but one for all of git's own. */
 void cli_print_paths(struct pool *pool, const char *verb, struct texts paths);
 /* Says on standard error what a command was denied, and what would let it through. */

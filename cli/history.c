@@ -51,6 +51,8 @@ int cli_undo(const struct invocation *invocation, struct error *err)
         cli_print_paths(invocation->pool, "undone", undone.paths);
     FOR_EACH (refusal, undone.left)
         log_line("left %s: %s", refusal->path, refusal->reason);
+    if (undone.root && !invocation->options.quiet)
+        cli_mention_held(invocation->pool, undone.root, 0);
     return undone.left.count ? EXIT_FAILURE : 0;
 }
 
@@ -62,20 +64,20 @@ void cli_mention_changes(struct caller *caller, const char *sandbox, const struc
     bool counts = sandbox && !caller->quiet && isatty(STDERR_FILENO);
 
     FOR_EACH (root, roots) {
-        struct texts held = review_list_held(pool, root, since_ns);
         uint64_t count = counts ? history_count(pool, &(struct selection){root, .sandbox = sandbox,
                                                                           .since_ns = since_ns})
                                 : 0;
-        const char *where =
-            (!count && !held.count) || text_equals(pool_adopt(pool, getcwd(NULL, 0)), root)
-                ? ""
-                : pool_format(pool, " %s", root);
 
-        if (count)
+        if (count) {
+            const char *where = cli_operand_for(pool, root);
+
             log_line("%" PRIu64 " file%s changed: `agentvm-kvm diff%s` shows that, and "
                      "`agentvm-kvm undo%s` takes it back",
                      count, count == 1 ? "" : "s", where, where);
-        if (!caller->quiet)
-            cli_mention_held(pool, held, where);
+        }
+        if (caller->quiet)
+            review_list_held(pool, root, since_ns); /* which drops what changes nothing */
+        else
+            cli_mention_held(pool, root, since_ns);
     }
 }

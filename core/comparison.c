@@ -1,5 +1,7 @@
 #include "core/comparison.h"
 
+#include <limits.h>
+
 #include "base/git.h"
 #include "base/text.h"
 #include "core/repository_view.h"
@@ -20,7 +22,8 @@ const struct shape changed_file_shape = SHAPE(changed_file,
     MEMBER(changed_file, is_held, "held", MEMBER_SPARSE),
     MEMBER(changed_file, renamed_from, "renamed-from", MEMBER_SPARSE),
     MEMBER(changed_file, renamed_to, "renamed-to", MEMBER_SPARSE),
-    MEMBER(changed_file, commits, "commits", MEMBER_SPARSE));
+    MEMBER(changed_file, commits, "commits", MEMBER_SPARSE),
+    MEMBER(changed_file, differs_in, "differs-in", MEMBER_SPARSE));
 /* clang-format on */
 
 struct reader {
@@ -103,14 +106,22 @@ static void close_file(FILE **file)
         fclose(*file);
 }
 
+static void print_remark(const struct patch_output *output, const char *what, const char *where,
+                         const char *text)
+{
+    AUTO_FREE char *line = must_format("%s %s: %s", what, where, text);
+    char escaped[4 * PATH_MAX];
+
+    text_escape(escaped, sizeof(escaped), line, strlen(line));
+    fprintf(output->file, "%s\n", escaped);
+}
+
 void comparison_print_commits(const struct changed_file *file, const struct patch_output *output)
 {
-    FOR_EACH (commit, file->commits) {
-        AUTO_FREE char *line =
-            must_format("commit on %s: %s\n", repository_branch_of(file->path) ?: "HEAD", commit);
-
-        text_print(output->file, line, strlen(line));
-    }
+    FOR_EACH (commit, file->commits)
+        print_remark(output, "commit on", repository_branch_of(file->path) ?: "HEAD", commit);
+    FOR_EACH (path, file->differs_in)
+        print_remark(output, "other content in", file->path, path);
 }
 
 /* Through a file in the stage: a patch of binary files can be larger than memory. */

@@ -15,7 +15,8 @@ struct changed_file {
     bool is_ignored; /* by git, so it is only counted */
     bool is_held;    /* back, in a live share */
     const char *renamed_from, *renamed_to;
-    struct texts commits; /* that a branch has gained */
+    struct texts commits;    /* that a branch has gained */
+    struct texts differs_in; /* the paths at which those, or the index, are not as the files are */
 };
 struct diff LIST_OF(const struct changed_file);
 extern const struct shape changed_file_shape;

@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include "core/launch.h"
+#include "core/review/review.h"
 #include "proto/status.h"
 
 static int make_streams(struct execution *execution, struct fd_list *theirs, struct error *err)
@@ -24,6 +25,8 @@ int execution_start(struct caller *caller, struct execution *execution, const ch
     AUTO_CLOSE_LIST struct fd_list theirs = {0};
 
     *execution = EXECUTION_CLOSED;
+    if (kind == REQUEST_EXEC && !command->tool)
+        review_prepare_run(caller->pool, sandbox);
     if (launch_if_suspended(caller, sandbox, err) < 0 ||
         connection_open(&execution->connection, sandbox, err) < 0 ||
         (!command->detach && make_streams(execution, &theirs, err) < 0))

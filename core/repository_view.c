@@ -1,6 +1,5 @@
 #include "core/repository_view.h"
 
-#include "base/git.h"
 #include "base/paths.h"
 
 #define COMMITS_MAX "100" /* that are listed for one branch */
@@ -25,7 +24,7 @@ static bool fits_a_line(const char *path)
     return *path != ':';
 }
 
-static struct texts ask(struct pool *pool, struct git git, const char *const *words)
+struct texts repository_ask(struct pool *pool, struct git git, const char *const *words)
 {
     return split_lines(pool, git_text(pool, git, words, &(struct error){0}));
 }
@@ -50,14 +49,14 @@ struct map repository_find_ignored(struct pool *pool, const char *root, struct t
 
     struct git git = {GIT_LOCAL, root, .worst_status = 1,
                       .input = texts_join(pool, plain, "", "\n")};
-    struct texts matched = ask(
+    struct texts matched = repository_ask(
         pool, git, WORDS("-c", "core.quotePath=false", "check-ignore", "--no-index", "--stdin"));
     if (!matched.count)
         return ignored;
 
-    struct texts tracked = ask(pool, git,
-                               WORDS("-c", "core.quotePath=false", "ls-files", "--cached",
-                                     "--ignored", "--exclude-standard"));
+    struct texts tracked = repository_ask(pool, git,
+                                          WORDS("-c", "core.quotePath=false", "ls-files",
+                                                "--cached", "--ignored", "--exclude-standard"));
     FOR_EACH (path, matched)
         map_put(pool, &ignored, path, path);
     FOR_EACH (asked, asked_for)
@@ -86,16 +85,12 @@ const char *repository_parse_id(struct pool *pool, const char *text)
                : NULL;
 }
 
-struct texts repository_list_commits(struct pool *pool, const char *git_dir, const char *objects,
-                                     const char *ref, struct texts except)
+struct texts repository_list_commits(struct pool *pool, struct git git, const char *tip,
+                                     struct texts except)
 {
-    const char *id = repository_parse_id(pool, ref);
-
-    if (!id)
-        return (struct texts){0};
-
     struct texts words = texts_concat(
-        pool, TEXTS("rev-list", "--oneline", "--max-count=" COMMITS_MAX, id, "--not"), except);
+        pool, TEXTS("rev-list", "--oneline", "--max-count=" COMMITS_MAX, tip, "--not"), except);
+
     APPEND(pool, &words, NULL);
-    return ask(pool, (struct git){GIT_LOCAL, "/", git_dir, .more_objects = objects}, words.items);
+    return repository_ask(pool, git, words.items);
 }

@@ -2,7 +2,10 @@
  */
 #pragma once
 
-#include "base/pool.h"
+#include "base/git.h"
+
+/* The lines that it prints. */
+struct texts repository_ask(struct pool *pool, struct git git, const char *const *words);
 
 /*
  * Those of `paths` that git ignores and does not track, but for any that the user has asked to see:
@@ -13,11 +16,8 @@ struct map repository_find_ignored(struct pool *pool, const char *root, struct t
 
 /* The name of the branch whose file `path` is, or NULL. */
 const char *repository_branch_of(const char *path);
-/*
- * A line for each commit that `ref`, a ref file's text, has and the revisions of `except` lack.
- * `objects`, unless it is NULL, is a directory with more of them.
- */
-struct texts repository_list_commits(struct pool *pool, const char *git_dir, const char *objects,
-                                     const char *ref, struct texts except);
+/* A line for each commit that `tip` has and the revisions of `except` lack. */
+struct texts repository_list_commits(struct pool *pool, struct git git, const char *tip,
+                                     struct texts except);
 /* The object that a ref file's text names, or NULL. */
 const char *repository_parse_id(struct pool *pool, const char *text);

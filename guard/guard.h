@@ -127,6 +127,9 @@ int guard_install(enum guard_kind kind, const struct guard_path *from, const str
 /* Whether a file that holds `before` may come to hold `after`. */
 int guard_judge(enum guard_kind kind, const struct guard_path *path, struct guard_content before,
                 struct guard_content after);
+/* Takes out of `after` what git works as well without, and the judge would refuse. */
+void guard_amend(enum guard_kind kind, const struct guard_path *path, struct guard_content before,
+                 struct guard_content *after);
 /* Whether two of git's indexes stage the same, whatever times and sizes they have noted. */
 bool guard_indexes_agree(const struct guard_path *path, struct guard_content one,
                          struct guard_content other);

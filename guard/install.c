@@ -59,8 +59,7 @@ int guard_install(enum guard_kind kind, const struct guard_path *from, const str
 
     bool has_before =
         kind != GUARD_INDEX && path_read(target, path_name(to), O_NOFOLLOW, &before) == 0;
-    if (kind == GUARD_CONFIG)
-        config_drop_worktree(to, before, &after);
+    guard_amend(kind, to, before, &after);
     result = guard_judge(kind, to, before, after)
                  ?: install_content(target, path_name(to), after, &file, flags);
     if (result == 0 && unlinkat(source, path_name(from), 0) < 0)

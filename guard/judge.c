@@ -89,6 +89,13 @@ static int judge_apply_options(const struct guard_path *path, char *text)
     return 0;
 }
 
+void guard_amend(enum guard_kind kind, const struct guard_path *path, struct guard_content before,
+                 struct guard_content *after)
+{
+    if (kind == GUARD_CONFIG)
+        config_drop_worktree(path, before, after);
+}
+
 int guard_judge(enum guard_kind kind, const struct guard_path *path, struct guard_content before,
                 struct guard_content after)
 {

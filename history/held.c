@@ -17,12 +17,6 @@
 #define GIT_INDEX_MAX (256 * MIB)
 #define SNIFFED 8000 /* bytes in which git looks for a NUL */
 
-#define READ_SLOTS (1U << 20)
-
-struct read_slot {
-    uint32_t path, version;
-};
-
 static int result_of(long returned)
 {
     return returned < 0 ? -errno : (int)returned;
@@ -146,7 +140,7 @@ int held_copy(int from, const char *from_name, int to, const char *to_name, bool
 }
 
 /* A guest that finds two paths with one hash spoils only its own view: the record has the path. */
-static uint64_t hash_of(const char *path)
+uint64_t held_hash_of(const char *path)
 {
     return hash_bytes(HASH_START, path, strlen(path));
 }
@@ -155,7 +149,7 @@ struct held_name held_base_name(const char *path)
 {
     struct held_name name;
 
-    snprintf(name.text, sizeof(name.text), "%016" PRIx64, hash_of(path));
+    snprintf(name.text, sizeof(name.text), "%016" PRIx64, held_hash_of(path));
     return name;
 }
 
@@ -222,20 +216,35 @@ static int keep_content(int record, struct held_base *base, int directory, const
     return copy_content(source, record, base->stamp.size);
 }
 
-static int fill_base(int record, const char *path, struct held_base base, int directory,
-                     const char *name)
+/* `at` is the size of the content. */
+static int write_trailer(int record, off_t at, const char *path, struct held_base base)
 {
     char trailer[PATH_MAX + sizeof(base)];
-    int result = keep_content(record, &base, directory, name);
 
-    if (result < 0)
-        return result;
     base.path_length = (uint32_t)strnlen(path, PATH_MAX - 1);
     memcpy(base.magic, HELD_MAGIC, sizeof(base.magic));
     memcpy(mempcpy(trailer, path, base.path_length), &base, sizeof(base));
-    return result_of(lseek(record, 0, SEEK_END) < 0
-                         ? -1
-                         : fd_write_all(record, trailer, base.path_length + sizeof(base)));
+    if (lseek(record, at, SEEK_SET) < 0 ||
+        fd_write_all(record, trailer, base.path_length + sizeof(base)) < 0)
+        return -errno;
+    return 0;
+}
+
+static off_t content_size(const struct held_base *base)
+{
+    return base->flags & HELD_HAS_CONTENT ? (off_t)base->stamp.size : 0;
+}
+
+static int finish_record(const struct held *store, int record, struct held_name draft, int result,
+                         const char *path, struct held_base base)
+{
+    result = result ?: write_trailer(record, content_size(&base), path, base);
+    if (result == 0)
+        result =
+            result_of(renameat(store->top, draft.text, store->bases, held_base_name(path).text));
+    if (result < 0)
+        unlinkat(store->top, draft.text, 0);
+    return result;
 }
 
 int held_write_base(const struct held *store, const char *path, struct held_base base,
@@ -243,14 +252,38 @@ int held_write_base(const struct held *store, const char *path, struct held_base
 {
     struct held_name draft = held_draft_name();
     AUTO_CLOSE int record = create(store->top, draft.text);
-    int result = record < 0 ? record : fill_base(record, path, base, directory, name);
+    int result = record < 0 ? record : keep_content(record, &base, directory, name);
 
-    if (result == 0)
-        result =
-            result_of(renameat(store->top, draft.text, store->bases, held_base_name(path).text));
-    if (result < 0)
-        unlinkat(store->top, draft.text, 0);
-    return result;
+    return finish_record(store, record, draft, result, path, base);
+}
+
+static void move_base(const struct held *store, const char *name, const char *from, const char *to)
+{
+    char path[PATH_MAX];
+    struct held_base base;
+    AUTO_CLOSE int old = held_read_base(store, name, &base, path);
+
+    if (old < 0 || strncmp(path, from, strlen(from)) != 0 || path[strlen(from)] != '/')
+        return;
+
+    struct held_name draft = held_draft_name();
+    AUTO_FREE char *moved = must_format("%s%s", to, path + strlen(from));
+    AUTO_CLOSE int record = create(store->top, draft.text);
+    int result = record < 0 ? record : copy_content(old, record, (uint64_t)content_size(&base));
+    if (finish_record(store, record, draft, result, moved, base) == 0)
+        unlinkat(store->bases, name, 0);
+}
+
+void held_move_bases(const struct held *store, const char *from, const char *to)
+{
+    int fd = open_directory(store->bases, ".");
+    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+
+    if (!listing)
+        return fd_close(&fd);
+    for (const struct dirent *entry; (entry = readdir(listing));)
+        move_base(store, entry->d_name, from, to);
+    closedir(listing);
 }
 
 bool held_base_stands(const struct held_base *base, mode_t host_mode, uint64_t host_changed_ns)
@@ -263,43 +296,4 @@ bool held_base_stands(const struct held_base *base, mode_t host_mode, uint64_t h
 int held_remove_base(const struct held *store, const char *path)
 {
     return unlinkat(store->bases, held_base_name(path).text, 0) < 0 && errno != ENOENT ? -errno : 0;
-}
-
-int held_open_reads(const struct held *store)
-{
-    return result_of(
-        openat(store->top, "read", O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, S_IRUSR | S_IWUSR));
-}
-
-static off_t slot_for(const char *path, const struct stamp *version, struct read_slot *slot)
-{
-    uint64_t hash = hash_of(path);
-
-    *slot = (struct read_slot){0};
-    if (version) {
-        int64_t parts[] = {(int64_t)version->size, version->modified.tv_sec,
-                           version->modified.tv_nsec};
-
-        *slot = (struct read_slot){(uint32_t)(hash >> 32) | 1,
-                                   (uint32_t)hash_bytes(HASH_START, parts, sizeof(parts))};
-    }
-    return (off_t)(hash % READ_SLOTS * sizeof(*slot));
-}
-
-void held_note_read(int reads, const char *path, const struct stamp *version)
-{
-    struct read_slot slot;
-    off_t at = slot_for(path, version, &slot);
-
-    if (pwrite(reads, &slot, sizeof(slot), at) < 0)
-        return; /* a full disk must not stop a read */
-}
-
-bool held_has_read_another(int reads, const char *path, const struct stamp *version)
-{
-    struct read_slot now, last;
-    off_t at = slot_for(path, version, &now);
-
-    return pread(reads, &last, sizeof(last), at) == sizeof(last) && last.path == now.path &&
-           last.version != now.version;
 }

@@ -63,6 +63,7 @@ struct held_name held_draft_name(void);
 int held_copy(int from, const char *from_name, int to, const char *to_name, bool with_content);
 
 /* `path` is relative to the share. */
+uint64_t held_hash_of(const char *path);
 struct held_name held_base_name(const char *path);
 bool held_has_base(const struct held *store, const char *path);
 /* Returns the open file. `path` may be NULL. */
@@ -73,10 +74,6 @@ int held_write_base(const struct held *store, const char *path, struct held_base
                     int directory, const char *name);
 /* In a live share: whether the guest's removal still hides what the host has there now. */
 bool held_base_stands(const struct held_base *base, mode_t host_mode, uint64_t host_changed_ns);
+/* For all that are below a directory which has been renamed. */
+void held_move_bases(const struct held *store, const char *from, const char *to);
 int held_remove_base(const struct held *store, const char *path);
-
-/* Returns a descriptor for the two that follow. Paths can share a slot, and are then forgotten. */
-int held_open_reads(const struct held *store);
-/* A `version` of NULL forgets the path. */
-void held_note_read(int reads, const char *path, const struct stamp *version);
-bool held_has_read_another(int reads, const char *path, const struct stamp *version);

@@ -6,6 +6,7 @@
 #include "base/paths.h"
 #include "core/history/history.h"
 #include "core/repository_view.h"
+#include "core/review/weigh.h"
 
 #define COMPARED_MAX (256 * MIB) /* a larger file is only named in a patch */
 
@@ -45,9 +46,12 @@ static struct texts commits_of(struct tree *tree, const char *stage, const char 
         TEXTS(pool_format(pool, "--exclude=%s", branch), "--branches", "--remotes");
     int git_dir_length = (int)(branch - path) - (int)strlen("/refs/heads/");
 
-    return repository_list_commits(
-        pool, pool_format(pool, "%s/%.*s", tree->root.host, git_dir_length, path), NULL,
-        read_ref(tree, scratch, now), before ? TEXTS(before) : others);
+    const char *tip = repository_parse_id(pool, read_ref(tree, scratch, now));
+    struct git git = {GIT_LOCAL, "/",
+                      .git_dir =
+                          pool_format(pool, "%s/%.*s", tree->root.host, git_dir_length, path)};
+    return tip ? repository_list_commits(pool, git, tip, before ? TEXTS(before) : others)
+               : (struct texts){0};
 }
 
 static bool is_added(const struct difference *difference)
@@ -55,8 +59,8 @@ static bool is_added(const struct difference *difference)
     return !difference->want || tree_is_directory(difference->want);
 }
 
-/* What has gone or changed is always shown: that can be a user's .env. */
-static struct map find_ignored(struct tree *tree, const struct rewound *rewound,
+/* Those with no lines. An ignored file that has gone or changed is shown: it can be a .env. */
+static struct map find_counted(struct tree *tree, const struct rewound *rewound,
                                struct texts asked_for)
 {
     struct texts added = {0}, relative = {0};
@@ -68,11 +72,16 @@ static struct map find_ignored(struct tree *tree, const struct rewound *rewound,
         APPEND(tree->pool, &relative,
                guard_below(workspace_locate(tree->pool, tree->root.host, given), tree->root.host)
                    ?: ".");
-    return repository_find_ignored(tree->pool, tree->root.host, added, relative);
+
+    struct map counted = repository_find_ignored(tree->pool, tree->root.host, added, relative);
+    FOR_EACH (difference, rewound->differences)
+        if (path_git_length(difference->path) && !texts_have(relative, difference->path))
+            map_put(tree->pool, &counted, difference->path, difference);
+    return counted;
 }
 
 static int stage_both(struct tree *tree, const char *stage, size_t index,
-                      const struct difference *difference, bool is_ignored,
+                      const struct difference *difference, bool is_counted,
                       struct changed_file *file, struct error *err)
 {
     const struct tree_file *old = tree_is_directory(difference->want) ? NULL : difference->want;
@@ -86,12 +95,12 @@ static int stage_both(struct tree *tree, const char *stage, size_t index,
                                   : have ? "modified"
                                          : "deleted",
                                   .is_git = path_git_length(difference->path),
-                                  .is_ignored = is_ignored};
+                                  .is_ignored = is_counted && !path_git_length(difference->path)};
     file->is_binary =
         (old && !is_compared(old, &old->stamp)) || (have && !is_compared(have, &have->found));
     if (file->is_git && have && repository_branch_of(file->path))
         file->commits = commits_of(tree, stage, file->path, old, &now);
-    if (file->is_git || file->is_binary || is_ignored)
+    if (is_counted || file->is_binary)
         return 0;
     if (old)
         result = stage_side(tree, pool_format(tree->pool, "%s/a/%07zu", stage, index), old);
@@ -100,7 +109,25 @@ static int stage_both(struct tree *tree, const char *stage, size_t index,
     return result < 0 ? error_code(err, -result, "cannot compare %s", difference->path) : 0;
 }
 
-static int compare(struct tree *tree, const struct rewound *rewound, struct map ignored,
+/* As `git reset --hard` writes many a file anew. */
+static bool has_only_another_time(struct tree *tree, const char *stage, size_t index,
+                                  const struct difference *difference)
+{
+    const struct tree_file *old = difference->want, *now = difference->have;
+    const char *one = pool_format(tree->pool, "%s/a/%07zu", stage, index);
+    const char *other = pool_format(tree->pool, "%s/b/%07zu", stage, index);
+
+    if (!old || !now || !S_ISREG(old->stamp.mode) || old->stamp.mode != now->found.mode ||
+        old->stamp.size != now->found.size)
+        return false;
+
+    AUTO_CLOSE int before = open(one, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int after = open(other, O_RDONLY | O_CLOEXEC);
+    return before >= 0 && files_agree(before, after, old->stamp.size) && unlink(one) == 0 &&
+           unlink(other) == 0;
+}
+
+static int compare(struct tree *tree, const struct rewound *rewound, struct map counted,
                    const char *stage, const struct patch_output *output, struct diff *diff,
                    struct error *err)
 {
@@ -115,10 +142,11 @@ static int compare(struct tree *tree, const struct rewound *rewound, struct map 
     FOR_EACH (difference, rewound->differences) {
         if (is_added(difference) && (!difference->have || tree_is_directory(difference->have)))
             continue;
-        if (stage_both(tree, stage, count, difference, map_get(&ignored, difference->path),
+        if (stage_both(tree, stage, count, difference, map_get(&counted, difference->path),
                        &files[count], err) < 0)
             return -1;
-        APPEND(pool, diff, &files[count++]);
+        if (!has_only_another_time(tree, stage, count, difference))
+            APPEND(pool, diff, &files[count++]);
     }
     FOR_EACH (path, rewound->left)
         APPEND(
@@ -143,7 +171,7 @@ int history_diff(struct pool *pool, const struct selection *selection,
     if (!stage || !mkdtemp(stage))
         return stage ? error_errno(err, "cannot make %s", stage) : -1;
 
-    int result = compare(&tree, &rewound, find_ignored(&tree, &rewound, selection->paths), stage,
+    int result = compare(&tree, &rewound, find_counted(&tree, &rewound, selection->paths), stage,
                          output, diff, err);
     file_remove_tree(stage, &(struct error){0});
     return result;

@@ -51,7 +51,8 @@ struct writer {
 
 static int pass_of(const struct path_change *change)
 {
-    if (!change->is_git)
+    /* The guard must know a new repository for one before it judges the files in it. */
+    if (!change->is_git || (!change->git_dir && S_ISDIR(change->guest.mode)))
         return WORK_TREE;
     if (change->part > PART_OBJECT)
         return PARTS + (int)change->part;
@@ -153,7 +154,13 @@ static int judge(enum guard_kind kind, const struct guard_path *path, int staged
     struct guard_content before = {existing < 0 ? must_alloc(1) : NULL, 0}, after = {0};
     int result = existing < 0 ? 0 : guard_read(existing, &before);
 
-    result = result ?: guard_read(staged, &after) ?: guard_judge(kind, path, before, after);
+    if (result == 0 && (result = guard_read(staged, &after)) == 0) {
+        guard_amend(kind, path, before, &after);
+        result = guard_judge(kind, path, before, after);
+    }
+    if (result == 0 && (pwrite(staged, after.bytes, after.size, 0) != (ssize_t)after.size ||
+                        ftruncate(staged, (off_t)after.size) < 0))
+        result = -EIO;
     free(before.bytes);
     free(after.bytes);
     return result;
@@ -223,8 +230,7 @@ static int write_entry(struct writer *writer, const struct path_change *change,
     struct staged_name in_stage = stage_name(change, SIDE_WANTED);
     const char *name = in_stage.text;
     int stage = writer->changes->stage;
-    AUTO_CLOSE int staged =
-        S_ISREG(change->wanted) ? openat(stage, name, O_RDONLY | O_CLOEXEC) : -1;
+    AUTO_CLOSE int staged = S_ISREG(change->wanted) ? openat(stage, name, O_RDWR | O_CLOEXEC) : -1;
     char target[PATH_MAX] = "";
 
     if (staged < 0 && readlinkat(stage, name, target, sizeof(target) - 1) < 0)
@@ -319,12 +325,12 @@ static int write_guests(struct writer *writer, const struct path_change *change)
 static const char *reason_for(int result)
 {
     if (result == -ESTALE)
-        return "it has changed on the host: --force overwrites that";
+        return "it has changed on the host just now: apply again";
     if (result == -ENOTEMPTY)
         return "the host has a directory there, with other files in it";
     if (result == -EWOULDBLOCK)
         return "a program on the host has it locked: end that program first";
-    return result == -EPERM ? "it is hidden, or the git guard forbids it" : strerror(-result);
+    return result == -EPERM ? "the git guard forbids it" : strerror(-result);
 }
 
 /* Why it is not even tried, or NULL. A repository is planned when its objects are in place. */
@@ -334,7 +340,7 @@ static const char *objection_to(struct writer *writer, const struct path_change 
     struct error err;
 
     if (change->objection || change->is_hidden)
-        return change->objection ?: reason_for(-EPERM);
+        return change->objection ?: "it is hidden";
     if (change->part > PART_OBJECT && !map_get(&writer->halted, change->git_dir))
         map_put(writer->pool, &writer->halted, change->git_dir,
                 repository_plan(writer->changes, change->git_dir, &applied->notes, &err) < 0
@@ -348,7 +354,9 @@ static const char *objection_to(struct writer *writer, const struct path_change 
     if (writer->force)
         return NULL;
     if (change_conflicts(change))
-        return reason_for(-ESTALE);
+        return change->base.flags & HELD_UNREAD
+                   ? "it has changed on the host since the guest read it: --force overwrites that"
+                   : "it has changed on the host: --force overwrites that";
     return change->is_stranded ? "the sandbox has moved it to a path that is refused" : NULL;
 }
 

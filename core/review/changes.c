@@ -18,6 +18,8 @@
 #include "history/held_places.h"
 #include "spec/state.h"
 
+#define SKIMMED_MAX 2000 /* changes to the host's files: a command waits for them */
+
 int changes_open_path(const struct changes *changes, bool held, const char *path, int flags)
 {
     struct guard_root root = {held ? changes->store.new : changes->root.fd, .host = "/"};
@@ -118,12 +120,14 @@ static int read_new(struct changes *changes, bool skims, struct error *err)
 
 /* One that a crash of the host has cut short is dropped: its file is then a conflict, or is back.
  */
-static int read_bases(struct changes *changes, struct error *err)
+static int read_bases(struct changes *changes, bool skims, struct error *err)
 {
     struct texts names = {0};
 
     if (file_list(changes->pool, changes->store.bases, ".", &names, err) < 0)
         return -1;
+    if (skims && names.count > SKIMMED_MAX)
+        return error_set(err, "there are too many changes to skim");
     FOR_EACH (name, names) {
         char path[PATH_MAX];
         struct held_base base;
@@ -186,7 +190,7 @@ int changes_load(struct changes *changes, bool skims, struct error *err)
     if (changes->store.top < 0)
         return 0;
     /* In this order, since a file arrives before its base. */
-    if (read_bases(changes, err) < 0 || read_new(changes, skims, err) < 0)
+    if (read_bases(changes, skims, err) < 0 || read_new(changes, skims, err) < 0)
         return -1;
     if (!changes->items.count)
         return 0;

@@ -98,7 +98,8 @@ int changes_open(struct pool *pool, struct changes *changes, const struct review
                  struct error *err);
 /* For whoever will take changes out of the store. The file server goes on adding to it. */
 int changes_lock(struct changes *changes, bool waits, struct error *err);
-/* Reads and weighs them. `skims` leaves out what is in directories that the host does not have. */
+/* Reads and weighs them. `skims` leaves out what is in directories that the host does not have, and
+ * fails if the rest would take long. */
 int changes_load(struct changes *changes, bool skims, struct error *err);
 /* If `paths` is empty, all are meant. It fails if one means nothing that is `at_most` that weight.
  */

@@ -1,17 +1,12 @@
 #include "core/review/patch.h"
 
 #include <fcntl.h>
-#include <fnmatch.h>
 
-#include "base/fd.h"
 #include "base/log.h"
-#include "base/paths.h"
 #include "base/text.h"
 #include "core/repository_view.h"
+#include "core/review/commits.h"
 #include "core/review/stage.h"
-#include "core/review/weigh.h"
-
-#define OBJECT "*/objects/@([0-9a-f][0-9a-f]/+([0-9a-f])|pack/pack-+([0-9a-f]).@(pack|idx))"
 
 /* By the host's rules: a guest's .gitignore hides nothing. Nor does any hide what the host runs. */
 void patch_mark_ignored(struct changes *changes)
@@ -58,42 +53,6 @@ static void show_mode(struct pool *pool, const struct path_change *change,
         log_line("%s", line);
 }
 
-/* Only plain objects, so that git follows no link and reads no list of alternates of the guest's.
- */
-static const char *stage_objects(struct changes *changes)
-{
-    const char *objects = pool_format(changes->pool, "%s/objects", changes->stage_path);
-
-    if (mkdir(objects, S_IRWXU) < 0)
-        return objects;
-    FOR_EACH (change, changes->items) {
-        if (change->part != PART_OBJECT || !S_ISREG(change->guest.mode) ||
-            fnmatch(OBJECT, change->path, FNM_EXTMATCH) != 0)
-            continue;
-
-        AUTO_CLOSE int parent = changes_open_parent(changes, true, change->path);
-        AUTO_FREE char *name = must_format("%s", change->path + strlen(change->git_dir) + 1);
-        char *slash = strrchr(name, '/');
-
-        *slash = '\0';
-        mkdirat(changes->stage, name, S_IRWXU);
-        *slash = '/';
-        held_copy(parent, slash + 1, changes->stage, name, true);
-    }
-    return objects;
-}
-
-static struct texts commits_of(struct changes *changes, const struct path_change *change)
-{
-    bool is_branch = change->part == PART_REF && repository_branch_of(change->path);
-
-    if (!is_branch && change->part != PART_HEAD)
-        return (struct texts){0};
-    return repository_list_commits(
-        changes->pool, pool_format(changes->pool, "%s/%s", changes->root.host, change->git_dir),
-        stage_objects(changes), side_read(changes, change, SIDE_GUEST).bytes, TEXTS("--all"));
-}
-
 static int stage_both(struct changes *changes, struct path_change *change, bool has_lines,
                       struct error *err)
 {
@@ -116,7 +75,8 @@ int patch_make(struct changes *changes, const struct patch_output *output, struc
     patch_mark_ignored(changes);
     FOR_EACH (change, changes->items) {
         bool is_metadata = change->is_git && !change->host_runs;
-        bool has_lines = !is_metadata && !change->is_ignored;
+        bool is_named = change->part == PART_PLAIN && texts_have(changes->asked_for, change->path);
+        bool has_lines = (!is_metadata || is_named) && !change->is_ignored;
 
         if (change->is_chosen && stage_both(changes, change, has_lines, err) < 0)
             return -1;
@@ -130,9 +90,11 @@ int patch_make(struct changes *changes, const struct patch_output *output, struc
                                                       .conflicts = change_conflicts(change),
                                                       .is_merged = change->is_merged,
                                                       .is_ignored = change->is_ignored,
-                                                      .is_held = !changes->record,
-                                                      .commits = commits_of(changes, change)};
+                                                      .is_held = !changes->record};
         APPEND(pool, diff, &files[change->number]);
     }
-    return comparison_run(pool, changes->stage_path, files, changes->items.count, output, err);
+    commits_describe(changes, files);
+    if (comparison_run(pool, changes->stage_path, files, changes->items.count, output, err) < 0)
+        return -1;
+    return output ? commits_print_named(changes, output, err) : 0;
 }

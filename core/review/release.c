@@ -16,6 +16,7 @@
 #include "core/review/repository.h"
 #include "core/review/stage.h"
 #include "core/review/weigh.h"
+#include "history/held_reads.h"
 
 #define DRAFT_AGE_MAX_S 3600 /* an older one is a killed file server's */
 
@@ -109,7 +110,7 @@ static void forget_read(const struct changes *changes, int reads, const struct p
 {
     /* After a merge, what the guest knows of the file is no longer all. */
     if (changes->record)
-        held_note_read(reads, change->path, change->is_merged ? &(struct stamp){0} : NULL);
+        held_reset_read(reads, change->path, change->is_merged);
 }
 
 static bool release_file(struct changes *changes, const struct path_change *change, int reads)

@@ -26,8 +26,9 @@ void renames_connect(struct changes *changes)
     struct map refused = {0};
 
     FOR_EACH (change, changes->items)
-        if (change->is_chosen && S_ISREG(change->guest.mode) &&
-            (change_conflicts(change) || change->is_hidden || change->objection))
+        if (change->is_meant && change->weight == WEIGHT_REAL && S_ISREG(change->guest.mode) &&
+            (!change->is_chosen || change_conflicts(change) || change->is_hidden ||
+             change->objection))
             map_put(changes->pool, &refused, key_of(changes, &change->guest), change);
     FOR_EACH (change, changes->items) {
         const struct path_change *target =

@@ -158,6 +158,7 @@ struct plan {
     struct texts names;               /* of those */
     const char *current;              /* the host's branch, or "" */
     bool stays;                       /* the host's checkout does not follow the guest's */
+    bool host_has_switched;           /* so the guest may have committed another branch's files */
     struct texts *notes;
     struct error *err;
 };
@@ -217,7 +218,8 @@ static void plan_ref(struct plan *plan, struct path_change *change)
     const char *name = name_of(change), *old = map_get(&plan->refs, name);
     const char *id = text_trim(guests_text(changes, change));
     bool is_new = !old && !change->host.mode && !clashes(plan, name);
-    bool is_held = plan->stays && strcmp(name, plan->current) == 0;
+    bool is_held =
+        (plan->stays && strcmp(name, plan->current) == 0) || (plan->host_has_switched && !is_new);
 
     if (text_equals(old, id)) {
         change->is_left = change->host_has_it = true;
@@ -268,7 +270,9 @@ static void plan_checkout(struct plan *plan)
     const char *wanted = !head                         ? plan->current
                          : text_begins(head, SYMBOLIC) ? head + strlen(SYMBOLIC)
                                                        : "";
-    bool host_has_moved = host_has_written(plan, plan->git_dir, "HEAD") ||
+    plan->host_has_switched = host_has_written(plan, plan->git_dir, "HEAD");
+
+    bool host_has_moved = plan->host_has_switched ||
                           host_has_written(plan, plan->git_dir, "logs/HEAD") ||
                           host_has_written(plan, plan->common, plan->current);
     bool index_is_newer = plan->index && plan->index->host_changed;
@@ -277,6 +281,7 @@ static void plan_checkout(struct plan *plan)
     plan->stays = (index_is_newer &&
                    !ask(plan, 0, WORDS("diff-index", "--cached", "--quiet", "HEAD", "--"))) ||
                   (head && (host_has_moved || would_orphan(plan, head)));
+    plan->stays |= plan->host_has_switched;
     FOR_EACH (change, plan->items)
         if (change->part == PART_REF && strcmp(name_of(change), wanted) == 0)
             plan_ref(plan, change);

@@ -62,17 +62,18 @@ const char *review_name_for(struct pool *pool, const char *workspace)
 const char *review_hint_at_moved(struct pool *pool)
 {
     struct texts names = {0};
+    const char *hint = "";
 
     sandboxes_names(pool, &names, &(struct error){0});
     FOR_EACH (name, names) {
         const struct spec *spec = spec_if_reviewed(pool, name);
 
         if (spec && access(spec->workspace, F_OK) < 0)
-            return pool_format(pool,
-                               ". If this is what was %s: `agentvm-kvm update %s --workspace .`",
-                               spec->workspace, name);
+            hint = pool_format(pool,
+                               "%s. If this is what was %s: `agentvm-kvm update %s --workspace .`",
+                               hint, spec->workspace, name);
     }
-    return "";
+    return hint;
 }
 
 static bool holds_anything(const struct changes *changes)

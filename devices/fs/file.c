@@ -124,7 +124,7 @@ static int open_node(struct fs_request *request, struct node *node, uint32_t fla
     AUTO_CLOSE int fd = kind < 0 ? kind : open_current(request, node, access, file);
     if (fd < 0)
         return fd;
-    holding_note_read(fs, node, file);
+    holding_note_read(fs, node, fd);
     if (truncates) {
         int result = kind ? policy_judge_edit(fs, node, kind, 0, NULL, 0) : 0;
 

@@ -10,6 +10,7 @@
 
 #include "base/fd.h"
 #include "devices/fs/server.h"
+#include "history/held_reads.h"
 
 /* A deeper directory gives EXDEV, on which `mv` moves its files one by one. */
 #define MOVED_DEPTH_MAX 128
@@ -85,18 +86,17 @@ static struct stamp stamp_of(const struct statx *file)
 
 static int reads_of(struct fs_share *share)
 {
-    if (share->holds_all && share->reads < 0)
+    if (share->reads < 0)
         share->reads = held_open_reads(&share->store);
     return share->reads;
 }
 
-void holding_note_read(struct fs *fs, const struct node *node, const struct statx *file)
+void holding_note_read(struct fs *fs, const struct node *node, int fd)
 {
-    struct stamp version = stamp_of(file);
     struct guard_path path;
 
     if (share_of(fs, node)->holds_all && !node->held && node_path(fs, node, NULL, &path) == 0)
-        held_note_read(reads_of(share_of(fs, node)), guard_path_relative(&path), &version);
+        held_note_read(reads_of(share_of(fs, node)), guard_path_relative(&path), fd);
 }
 
 /* `discards` says that the guest goes on without the content, so from what it last read. */
@@ -108,14 +108,14 @@ static int record_base(struct fs *fs, const struct fs_entry *host, bool discards
     struct guard_path whole;
     int result = node_path(fs, host->directory, host->name, &whole);
     const char *path = guard_path_relative(&whole);
+    int directory = result ?: node_layer(fs, host->directory, false);
 
-    if (result < 0)
-        return result;
-    if (discards && S_ISREG(base.stamp.mode) &&
-        held_has_read_another(reads_of(share), path, &base.stamp))
+    if (directory < 0)
+        return directory;
+    if (discards && S_ISREG(base.stamp.mode) && share->holds_all &&
+        held_has_read_another(reads_of(share), path, directory, host->name))
         base.flags = HELD_UNREAD;
-    return held_write_base(&share->store, path, base, node_layer(fs, host->directory, false),
-                           host->name);
+    return held_write_base(&share->store, path, base, directory, host->name);
 }
 
 /* Each descriptor keeps its number, which the ring may be about to use. */
@@ -333,4 +333,21 @@ void holding_follow_in(struct fs *fs, struct node *node, const struct fs_entry *
 {
     if (adopt_copy(fs, node, node_layer(fs, to->directory, true), to->name) == 0)
         node_rename(fs, node, to->directory, to->name);
+}
+
+void holding_follow_directory(struct fs *fs, const struct fs_entry *from, const struct fs_entry *to)
+{
+    struct guard_path old, new;
+    struct fs_entry scaffold;
+
+    if (view_find_held(fs, from->directory, from->name, &scaffold) < 0 ||
+        node_path(fs, from->directory, from->name, &old) < 0 ||
+        node_path(fs, to->directory, to->name, &new) < 0)
+        return;
+
+    int target = holding_directory(fs, to->directory, to->name);
+    if (renameat(node_layer(fs, from->directory, true), from->name, target, to->name) == 0)
+        held_move_bases(&share_of(fs, to->directory)->store, guard_path_relative(&old),
+                        guard_path_relative(&new));
+    fs_cache_clear(fs);
 }

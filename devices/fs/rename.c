@@ -88,6 +88,8 @@ static int move_on_host(struct fs_request *request, const struct place *from,
                                             target.name, flags));
     if (change_done(request, result) < 0)
         return result;
+    if (S_ISDIR(from->entry.file.stx_mode))
+        holding_follow_directory(fs, &from->entry, &to->entry);
     follow_both(fs, from, to, flags);
     if (kind)
         note_installed(fs, &from->entry, &to->entry);
@@ -153,6 +155,8 @@ static int move(struct fs_request *request, struct place *from, struct place *to
 
     if (to_is_held < 0)
         return to_is_held;
+    if (S_ISDIR(type) && !from->entry.held && !(flags & RENAME_EXCHANGE))
+        from_is_held = fs->shares[request->node->share].holds_all; /* not for what is in it */
     if (!from_is_held && !to_is_held)
         return move_on_host(request, from, to, flags);
     if (to->exists && flags & RENAME_NOREPLACE)

@@ -276,7 +276,7 @@ int holding_covers(struct fs *fs, struct node *directory, const char *name, mode
 int holding_directory(struct fs *fs, struct node *directory, const char *name);
 /* Makes the node, with its open files, a copy in the store. */
 int holding_take(struct fs *fs, struct node *node, bool with_content);
-void holding_note_read(struct fs *fs, const struct node *node, const struct statx *file);
+void holding_note_read(struct fs *fs, const struct node *node, int fd);
 /* Removal is both of these: taking it out of the store, and covering the host's. */
 int holding_remove(struct fs *fs, const struct fs_entry *entry);
 int holding_drop(struct fs *fs, const struct fs_entry *entry);
@@ -288,6 +288,9 @@ int holding_move(struct fs *fs, struct fs_entry *from, struct fs_entry *to, bool
 int holding_move_in(struct fs *fs, const struct fs_entry *from, const struct fs_entry *to,
                     bool replaces);
 void holding_follow_in(struct fs *fs, struct node *node, const struct fs_entry *to);
+/* What is held in a live directory goes along, once that has been renamed on the host. */
+void holding_follow_directory(struct fs *fs, const struct fs_entry *from,
+                              const struct fs_entry *to);
 
 /* branch.c. Follows the making of each name in the store. */
 void branch_follow(struct fs *fs, struct node *directory, const char *made);

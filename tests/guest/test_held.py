@@ -66,6 +66,15 @@ def test_a_run_does_not_wait_for_someone_who_is_being_asked(agentvm):
     assert terminal.wait() == 0 and os.listdir(agentvm.cwd) == [".envrc"]
 
 
+def test_held_changes_go_along_with_a_directory_that_is_renamed(agentvm):
+    sh(agentvm.cwd, "mkdir app; echo mine | tee app/.envrc app/.mcp.json")
+    rename = 'python3 -Sc \'import os; os.rename("app", "web")\''
+    result = run(agentvm, f"echo more >>app/.envrc; rm app/.mcp.json; {rename}; ls -A; ls -A web")
+    assert result.stdout == b"web\n.envrc\n"
+    assert apply(agentvm)["applied"] == ["web/.envrc", "web/.mcp.json"]
+    assert sh(agentvm.cwd, "cat web/.envrc; ls -A web").stdout == b"mine\nmore\n.envrc\n"
+
+
 def test_the_table_can_be_extended_and_lifted(agentvm):
     run(agentvm, "echo x | tee Makefile .envrc", "--hold-back", "Makefile", "--no-hold-back")
     assert os.listdir(agentvm.cwd) == [".envrc"]

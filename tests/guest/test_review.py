@@ -127,6 +127,13 @@ def test_the_guest_follows_the_host_in_files_that_it_has_not_changed(sandbox):
     wait_for(lambda: in_guest(sandbox, look) == b"new\ngone\n")
 
 
+def test_the_next_command_follows_the_host_in_a_file_that_was_only_touched(sandbox):
+    sh(sandbox.cwd, "echo old >touched")
+    in_guest(sandbox, "touch touched")
+    sh(sandbox.cwd, "echo new >touched")
+    assert sandbox.run("exec", "box", "--", "cat", "touched").stdout == b"new\n"
+
+
 def test_an_apply_that_is_killed_is_finished_by_the_next(sandbox):
     in_guest(sandbox, "mkdir many; for i in $(seq 200); do echo $i >many/$i; done")
     sandbox.run("diff")
@@ -259,10 +266,10 @@ def test_conflicts_are_judged_by_content_and_text_is_merged(agentvm):
 
 
 def test_a_file_rewritten_from_an_older_reading_is_a_conflict(agentvm):
-    sh(agentvm.cwd, "echo base | tee stale fresh")
-    review(agentvm, "cp stale fresh /root")
-    sh(agentvm.cwd, "echo host | tee -a stale fresh")
-    review(agentvm, "cp fresh /root; echo guest | tee -a /root/stale /root/fresh; cp /root/* .")
+    sh(agentvm.cwd, "echo base | tee stale fresh touched")
+    review(agentvm, "cp stale fresh touched /root")
+    sh(agentvm.cwd, "echo host | tee -a stale fresh; cp touched copy; mv copy touched")
+    review(agentvm, "cp fresh /root; echo guest | tee -a /root/*; cp /root/* .")
     assert refused(apply(agentvm)) == ["stale"]
 
 

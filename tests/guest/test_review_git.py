@@ -114,3 +114,41 @@ def test_diff_shows_commits_and_only_counts_what_the_host_ignores(agentvm):
     assert b" second\n" in agentvm.run("diff", "--stat").stdout
     agentvm.run("apply")
     assert (agentvm.cwd / "out/b").exists()
+
+
+def test_what_a_commit_or_the_index_holds_beside_the_files_is_named(agentvm):
+    sh(agentvm.cwd, f"git init -q --template= -b main; {commit('base')}")
+    review(
+        agentvm,
+        f"""{commit('open')}; {commit('.envrc')}; rm .envrc
+        git remote add origin https://a.example/x
+        echo sly >>base; git add base; git show HEAD:base >base""",
+    )
+    result = agentvm.run("diff")
+    assert [line for line in result.stdout.splitlines() if line.startswith(b"other")] == [
+        b"other content in .git/index: base",
+        b"other content in .git/refs/heads/main: .envrc",
+    ]
+    assert b"+.envrc" in agentvm.run("diff", "--", ".git/refs/heads/main").stdout
+    assert b"diff -- .git/config" in result.stderr
+    assert b"+\turl = https://a.example/x" in agentvm.run("diff", "--", ".git/config").stdout
+
+
+def test_a_commit_made_over_the_files_of_another_branch_lands_aside(agentvm):
+    sh(agentvm.cwd, f"git init -q --template= -b main; {commit('base')}; git branch dev")
+    sh(agentvm.cwd, commit("important"))
+    review(agentvm, commit("one"))
+    sh(agentvm.cwd, "git checkout -q dev")
+    review(agentvm, f"{GIT} commit -qam two")
+    assert "refs/agentvm/heads/main" in apply(agentvm)["notes"][0]
+    assert git(agentvm, "log -1 --format=%s main") == "important"
+
+
+def test_a_submodule_that_the_guest_added_works_on_the_host(agentvm):
+    sh(agentvm.cwd, f"git init -q -b main lib; cd lib; {commit('lib')}")
+    sh(agentvm.cwd, "git init -q --template= -b main; echo /lib >.gitignore; git add .")
+    sh(agentvm.cwd, commit("base"))
+    add = "git -c protocol.file.allow=always submodule -q add /workspace/lib sub"
+    review(agentvm, f"{add}; {GIT} commit -qm sub")
+    agentvm.run("apply")
+    assert (git(agentvm, "status -s"), git(agentvm, "-C sub log --format=%s")) == ("", "lib")
