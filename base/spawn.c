@@ -52,13 +52,14 @@ pid_t spawn_start(const struct spawn *spawn, struct error *err)
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
                                               (spawn->new_session ? POSIX_SPAWN_SETSID : 0));
 
-    int failure = posix_spawnp(&pid, spawn->argv[0], &actions, &attributes, (char **)spawn->argv,
+    const char *program = spawn->program ?: spawn->argv[0];
+    int failure = posix_spawnp(&pid, program, &actions, &attributes, (char **)spawn->argv,
                                spawn->env ? (char **)spawn->env : environ);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     if (!failure)
         return pid;
-    error_format(err, failure, "cannot start %s", spawn->argv[0]);
+    error_format(err, failure, "cannot start %s", program);
     limits_blame(err, false);
     return -1;
 }

@@ -12,6 +12,7 @@ struct spawn {
     unsigned fd_count;
     bool new_session;      /* out of reach of the terminal's signals */
     const char *directory; /* NULL: this process's own */
+    const char *program;   /* NULL: argv[0]. Otherwise that is only the process's name */
 };
 
 /* Safe in a threaded program. The child starts with no signal blocked or ignored. */

@@ -1,7 +1,10 @@
 /*
- * agentvm-devices: every virtio device of one sandbox. It parses what the guest sends, so it is
+ * The virtio devices of one sandbox. It runs twice: as agentvm-devices for the disks and the
+ * shares, and as agentvm-net for the network and vsock. Each parses what the guest sends, so it is
  * assumed to fall to the guest one day, and is confined before it reads a byte of that.
  */
+#include <malloc.h>
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/stat.h>
@@ -16,15 +19,19 @@
 #define USUAL_DESCRIPTORS 4096 /* the cache of directories, and a busy guest's files and flows */
 #define THREAD_STACK_SIZE (1 * MIB)
 
-static const struct device_ops *const kinds[DEVICES_KINDS] = {
-    [DEVICES_BLK] = &blk_ops,
-    [DEVICES_FS] = &fs_ops,
-    [DEVICES_NET] = &net_ops,
-    [DEVICES_VSOCK] = &vsock_ops,
+static const struct {
+    const struct device_ops *ops;
+    enum confine_policy policy;
+} kinds[DEVICES_KINDS] = {
+    [DEVICES_BLK] = {&blk_ops, CONFINE_DEVICES},
+    [DEVICES_FS] = {&fs_ops, CONFINE_DEVICES},
+    [DEVICES_NET] = {&net_ops, CONFINE_NET},
+    [DEVICES_VSOCK] = {&vsock_ops, CONFINE_NET},
 };
 
 static struct device *devices[DEVICES_MAX];
 static unsigned device_count;
+static enum confine_policy policy;
 static struct confine_grants grants;
 
 __attribute__((noreturn)) static void fail(const struct error *err)
@@ -44,8 +51,11 @@ static int receive_devices(struct error *err)
         if (size != sizeof(attach) || received.count != 2 || attach.kind >= DEVICES_KINDS ||
             device_count == DEVICES_MAX)
             return error_set(err, "no devices came: agentvm-kvm starts this program itself");
+        if (device_count && kinds[attach.kind].policy != policy)
+            return error_set(err, "one process cannot serve both files and the network");
+        policy = kinds[attach.kind].policy;
 
-        const struct device_ops *ops = kinds[attach.kind];
+        const struct device_ops *ops = kinds[attach.kind].ops;
         struct device *device = ops->create(&attach, received.fds[1], &grants, err);
         if (!device || device_init(device, ops, received.fds[0], err) < 0)
             return error_wrap(err, "%s", ops->name);
@@ -55,7 +65,7 @@ static int receive_devices(struct error *err)
     return 0;
 }
 
-static void *serve(void *device)
+__attribute__((noreturn)) static void *serve(void *device)
 {
     struct error err;
 
@@ -64,6 +74,14 @@ static void *serve(void *device)
     _exit(EXIT_SUCCESS);
 }
 
+/* It sends nothing more, so its socket can only have closed. */
+static void supervisor_left(struct loop_watch *watch, unsigned events)
+{
+    (void)watch, (void)events;
+    _exit(EXIT_SUCCESS);
+}
+
+/* For all devices but the first, which has the main thread. */
 static int start_threads(struct error *err)
 {
     pthread_attr_t attributes;
@@ -72,26 +90,26 @@ static int start_threads(struct error *err)
 
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, THREAD_STACK_SIZE);
-    for (unsigned i = 0; i < device_count && !failure; i++)
+    for (unsigned i = 1; i < device_count && !failure; i++)
         failure = pthread_create(&thread, &attributes, serve, devices[i]);
     return failure ? error_code(err, failure, "cannot start a thread") : 0;
 }
 
 int main(void)
 {
+    struct loop_watch supervisor = {.ready = supervisor_left};
     struct error err;
-    char end;
 
     closefrom(DEVICES_SETUP_FD + 1);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    umask(0); /* the guest has applied its own */
+    umask(0);                /* the guest has applied its own */
+    mallopt(M_ARENA_MAX, 1); /* only one device of each process allocates much */
     rlim_t files = limits_raise(RLIMIT_NOFILE);
     fd_widen_table((int)MIN(files, USUAL_DESCRIPTORS));
 
-    if (receive_devices(&err) < 0 || confine(CONFINE_DEVICES, &grants, &err) < 0 ||
-        start_threads(&err) < 0)
+    if (receive_devices(&err) < 0 || confine(policy, &grants, &err) < 0 || start_threads(&err) < 0)
         fail(&err);
-    fd_read_all(DEVICES_SETUP_FD, &end, sizeof(end));
-    _exit(EXIT_SUCCESS);
+    loop_watch(&devices[0]->loop, &supervisor, DEVICES_SETUP_FD, POLLIN);
+    serve(devices[0]);
 }

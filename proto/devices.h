@@ -1,9 +1,9 @@
 /*
- * How the supervisor starts agentvm-devices. Descriptor 3 is a SOCK_SEQPACKET socket that carries
+ * How the supervisor starts a device process. Descriptor 3 is a SOCK_SEQPACKET socket that carries
  * one devices_attach for each device, the last of them marked. Each comes with two descriptors:
  * the device's vhost-user socket, then its disk or its own SOCK_SEQPACKET channel to the
  * supervisor (proto/fs.h, proto/net.h, proto/vsock.h). The process ends when a front end or
- * descriptor 3 closes.
+ * descriptor 3 closes. It serves disks and shares, or else the network and vsock, never both.
  */
 #pragma once
 

@@ -16,6 +16,7 @@ static const struct policy *const parts[CONFINE_POLICIES][5] = {
     [CONFINE_VMM] = {&policy_vmm, &policy_runtime, &policy_vdso},
     [CONFINE_EMULATOR] = {&policy_emulator, &policy_vdso},
     [CONFINE_DEVICES] = {&policy_devices, &policy_fs, &policy_runtime, &policy_vdso},
+    [CONFINE_NET] = {&policy_devices, &policy_net, &policy_runtime, &policy_vdso},
     [CONFINE_PROXY] = {&policy_proxy, &policy_runtime, &policy_vdso},
 };
 

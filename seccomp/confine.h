@@ -11,7 +11,8 @@
 enum confine_policy {
     CONFINE_VMM,
     CONFINE_EMULATOR,
-    CONFINE_DEVICES,
+    CONFINE_DEVICES, /* the disks and the file server */
+    CONFINE_NET,     /* the network and vsock */
     CONFINE_PROXY,
     CONFINE_POLICIES,
 };

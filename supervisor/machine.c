@@ -1,4 +1,4 @@
-/* Watches a running machine. Either of its processes may have fallen to the guest. */
+/* Watches a running machine. Any of its processes may have fallen to the guest. */
 #include "supervisor/machine.h"
 
 #include <sys/socket.h>
@@ -19,7 +19,7 @@ struct machine {
     struct machine_launch launch;
     struct machine_status status;
     struct machine_log console, messages;
-    struct event_watch vmm_watch, devices_watch, console_watch, messages_watch;
+    struct event_watch vmm_watch, devices_watch, net_watch, console_watch, messages_watch;
     struct error refusal;
     struct machine_saver *saver, start_saver;
     bool has_snapshot, started;
@@ -66,6 +66,7 @@ static void stop_watching(struct machine *machine)
 {
     events_unwatch(&machine->vmm_watch);
     events_unwatch(&machine->devices_watch);
+    events_unwatch(&machine->net_watch);
     events_unwatch(&machine->console_watch);
     events_unwatch(&machine->messages_watch);
 }
@@ -248,10 +249,10 @@ static void handle_event(struct machine *machine, const struct vmm_event *event)
     end(machine, false, &said);
 }
 
-/* The device process ends quietly when the VMM does, which then has the reason. */
-static bool ended_by_devices(struct machine *machine)
+/* A device process ends quietly when the VMM does, which then has the reason. */
+static bool ended_by(struct machine *machine, struct machine_process *devices,
+                     struct event_watch *watch)
 {
-    struct machine_process *devices = &machine->launch.devices;
     struct devices_report report;
     ssize_t size = fd_receive(devices->socket, &report, sizeof(report), NULL, MSG_DONTWAIT);
 
@@ -261,16 +262,28 @@ static bool ended_by_devices(struct machine *machine)
         return false;
 
     int status = reap(devices);
-    events_unwatch(&machine->devices_watch);
+    events_unwatch(watch);
     if (status)
         end_by_exit(machine, devices->name, status);
     return status;
+}
+
+static bool ended_by_devices(struct machine *machine)
+{
+    return ended_by(machine, &machine->launch.devices, &machine->devices_watch) ||
+           ended_by(machine, &machine->launch.net, &machine->net_watch);
 }
 
 static void devices_ready(struct event_watch *watch, unsigned events)
 {
     (void)events;
     ended_by_devices(container_of(watch, struct machine, devices_watch));
+}
+
+static void net_ready(struct event_watch *watch, unsigned events)
+{
+    (void)events;
+    ended_by_devices(container_of(watch, struct machine, net_watch));
 }
 
 static void vmm_ready(struct event_watch *watch, unsigned events)
@@ -316,10 +329,12 @@ struct machine *machine_start(const struct machine_config *config, struct machin
     };
     machine->vmm_watch.ready = vmm_ready;
     machine->devices_watch.ready = devices_ready;
+    machine->net_watch.ready = net_ready;
     machine->console_watch.ready = console_ready;
     machine->messages_watch.ready = messages_ready;
     events_watch(&machine->vmm_watch, launch->vmm.socket, EPOLLIN);
     events_watch(&machine->devices_watch, launch->devices.socket, EPOLLIN);
+    events_watch(&machine->net_watch, launch->net.socket, EPOLLIN);
     events_watch(&machine->console_watch, launch->console, EPOLLIN);
     events_watch(&machine->messages_watch, launch->messages, EPOLLIN);
     return machine;
@@ -373,6 +388,8 @@ void machine_kill_and_wait(struct machine *machine)
 {
     if (machine->launch.devices.pid)
         reap(&machine->launch.devices);
+    if (machine->launch.net.pid)
+        reap(&machine->launch.net);
     reap(&machine->launch.vmm);
     machine_kill(machine);
 }

@@ -1,6 +1,6 @@
 /*
- * A sandbox's machine: the device process, and the VMM or the emulator in its place. Both die with
- * the supervisor. The guest sees the image as /dev/vda and the disk as /dev/vdb.
+ * A sandbox's machine: the two device processes, and the VMM or the emulator in its place. All die
+ * with the supervisor. The guest sees the image as /dev/vda and the disk as /dev/vdb.
  */
 #pragma once
 
@@ -21,7 +21,7 @@ struct machine_config {
 
 /* Embed it, and find the rest with container_of. */
 struct machine_events {
-    /* The kernel's log and the two processes' standard error: raw, hostile and without end. */
+    /* The kernel's log and the processes' standard error: raw, hostile and without end. */
     void (*logged)(struct machine_events *events, const char *text, size_t size);
     /* Called once, unless machine_kill comes first, which it may call. `reason` is escaped text. */
     void (*ended)(struct machine_events *events, const struct error *reason);
@@ -38,7 +38,7 @@ struct machine_status {
     const char *refusal; /* why it booted in spite of its `snapshot`, or NULL */
     const char *why_not; /* why ACCEL_AUTO could not use KVM, or NULL */
     /* Of clock_ns; 0 until it happens, and the last two always 0 under emulation. */
-    uint64_t spawned; /* both processes exist */
+    uint64_t spawned; /* its processes exist */
     uint64_t built;   /* the VM and its vCPUs exist */
     uint64_t entered; /* the guest is loaded or restored, and begins to run */
 };
@@ -66,7 +66,7 @@ int machine_save(struct machine *machine, int file, struct machine_saver *saver,
 /* The processor time that the guest has had, in nanoseconds. */
 uint64_t machine_cpu_time(const struct machine *machine);
 
-/* Kills both processes and frees `machine`. It does not wait for KVM's slow teardown. */
+/* Kills its processes and frees `machine`. It does not wait for KVM's slow teardown. */
 void machine_kill(struct machine *machine);
 /* The same for a supervisor that goes on, and so must reap them. */
 void machine_kill_and_wait(struct machine *machine);

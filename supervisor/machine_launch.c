@@ -15,7 +15,7 @@
  */
 #define COMMAND_LINE "console=ttyS0 quiet panic=-1 rodata=off swiotlb=noforce no_timer_check"
 
-/* For the device process alone: its program, and its end of each vhost-user socket. */
+/* For the device processes alone: their program, and their end of each vhost-user socket. */
 struct device_parts {
     int backends[VMM_DEVICES];
     char *program;
@@ -130,7 +130,8 @@ static void find_start_snapshot(struct machine_launch *launch, const struct mach
 static int spawn(struct machine_process *process, const char *path, const int *fds, unsigned count,
                  struct error *err)
 {
-    struct spawn spawn = {.argv = (const char *[]){path, NULL},
+    struct spawn spawn = {.argv = (const char *[]){process->name, NULL},
+                          .program = path,
                           .env = (const char *[]){NULL},
                           .fds = fds,
                           .fd_count = count,
@@ -166,34 +167,48 @@ static int start_vmm(struct machine_launch *launch, struct error *err)
     return result;
 }
 
-static int start_devices(struct machine_launch *launch, const struct machine_config *config,
-                         const struct device_parts *parts, struct error *err)
+struct device_order {
+    struct devices_attach attach;
+    int fd;
+    struct machine_process *process;
+};
+
+static int start_device_process(const struct machine_launch *launch,
+                                struct machine_process *process,
+                                const struct device_order orders[VMM_DEVICES],
+                                const struct device_parts *parts, struct error *err)
 {
-    const struct {
-        struct devices_attach attach;
-        int fd;
-    } list[VMM_DEVICES] = {
-        [VMM_IMAGE] = {{DEVICES_BLK, 0}, config->image},
-        [VMM_DISK] = {{DEVICES_BLK, config->throwaway ? DEVICES_THROWAWAY : 0}, config->disk},
-        [VMM_FS] = {{DEVICES_FS, 0}, config->fs},
-        [VMM_NET] = {{DEVICES_NET, 0}, config->net},
-        [VMM_VSOCK] = {{DEVICES_VSOCK,
-                        DEVICES_LAST |
-                            (config->spec->without_landlock ? DEVICES_WITHOUT_LANDLOCK : 0)},
-                       config->vsock},
-    };
-    struct machine_process *devices = &launch->devices;
     AUTO_CLOSE int setup = -1;
 
-    if (make_pair(SOCK_SEQPACKET, &devices->socket, &setup, err) < 0)
+    if (make_pair(SOCK_SEQPACKET, &process->socket, &setup, err) < 0)
         return -1;
     for (int i = 0; i < VMM_DEVICES; i++)
-        if (fd_send(devices->socket, &list[i].attach, sizeof(list[i].attach),
-                    (int[]){parts->backends[i], list[i].fd}, 2, 0) < 0)
+        if (orders[i].process == process &&
+            fd_send(process->socket, &orders[i].attach, sizeof(orders[i].attach),
+                    (int[]){parts->backends[i], orders[i].fd}, 2, 0) < 0)
             return error_errno(err, "cannot describe the devices");
 
     int fds[] = {-1, -1, launch->vmm_fds[STDERR_FILENO], [DEVICES_SETUP_FD] = setup};
-    return spawn(devices, parts->program, fds, ARRAY_SIZE(fds), err);
+    return spawn(process, parts->program, fds, ARRAY_SIZE(fds), err);
+}
+
+/* The network has a process of its own, so that a fault in its stack reaches no file. */
+static int start_devices(struct machine_launch *launch, const struct machine_config *config,
+                         const struct device_parts *parts, struct error *err)
+{
+    uint32_t last = DEVICES_LAST | (config->spec->without_landlock ? DEVICES_WITHOUT_LANDLOCK : 0);
+    uint32_t throwaway = config->throwaway ? DEVICES_THROWAWAY : 0;
+    const struct device_order orders[VMM_DEVICES] = {
+        [VMM_IMAGE] = {{DEVICES_BLK, 0}, config->image, &launch->devices},
+        [VMM_DISK] = {{DEVICES_BLK, throwaway}, config->disk, &launch->devices},
+        [VMM_FS] = {{DEVICES_FS, last}, config->fs, &launch->devices},
+        [VMM_NET] = {{DEVICES_NET, 0}, config->net, &launch->net},
+        [VMM_VSOCK] = {{DEVICES_VSOCK, last}, config->vsock, &launch->net},
+    };
+
+    if (start_device_process(launch, &launch->devices, orders, parts, err) < 0)
+        return -1;
+    return start_device_process(launch, &launch->net, orders, parts, err);
 }
 
 int machine_launch(struct machine_launch *launch, const struct machine_config *config,
@@ -205,6 +220,7 @@ int machine_launch(struct machine_launch *launch, const struct machine_config *c
     *launch = (struct machine_launch){
         .vmm = {.socket = -1},
         .devices = {.name = "agentvm-devices", .socket = -1},
+        .net = {.name = "agentvm-net", .socket = -1},
         .console = -1,
         .messages = -1,
         .cache = {.dir = -1},
@@ -257,6 +273,7 @@ static void end_process(struct machine_process *process)
 void machine_launch_end(struct machine_launch *launch)
 {
     end_process(&launch->devices);
+    end_process(&launch->net);
     end_process(&launch->vmm);
     machine_launch_settle(launch);
     fd_close(&launch->console);

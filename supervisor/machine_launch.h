@@ -1,4 +1,4 @@
-/* Starting a machine's two processes, for machine.c. */
+/* Starting a machine's three processes, for machine.c. */
 #pragma once
 
 #include <sys/types.h>
@@ -14,9 +14,9 @@ struct machine_process {
 };
 
 struct machine_launch {
-    struct machine_process vmm, devices;
+    struct machine_process vmm, devices, net;
     int console;                /* the serial port, on which the guest writes what it likes */
-    int messages;               /* the standard error of both processes */
+    int messages;               /* the standard error of all three */
     char *kernel;               /* its path */
     struct machine_cache cache; /* its `dir` is -1 if start snapshots are not used */
     bool emulated;

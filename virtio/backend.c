@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "virtio/vhost_user.h"
 
@@ -65,7 +66,8 @@ static int map_region(struct backend *backend, const struct vhost_user_region *r
 {
     struct stat file;
 
-    if (fstat(fd, &file) < 0 || region->offset > (uint64_t)file.st_size ||
+    /* libc's fstat may use newfstatat, which would let agentvm-net look at any path. */
+    if (syscall(SYS_fstat, fd, &file) < 0 || region->offset > (uint64_t)file.st_size ||
         region->size > (uint64_t)file.st_size - region->offset)
         return error_set(err, "a memory region is larger than its file");
     if (!region->size || (region->offset | region->size) % (4 * KIB))

@@ -54,7 +54,7 @@ static void begin(struct device *device)
     watch_begin(container_of(device, struct fs, device));
 }
 
-/* Half of the process's descriptors are for open files, and a quarter stay for the network. */
+/* Half of the process's descriptors are for open files, and an eighth for the cache. */
 static void share_out_descriptors(struct fs *fs)
 {
     struct rlimit files;

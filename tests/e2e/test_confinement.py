@@ -1,8 +1,9 @@
-"""The VMM and the device process of a real sandbox, tried from inside each of their threads."""
+"""The VMM and the device processes of a real sandbox, tried from inside each of their threads."""
 
 import errno
 import os
 import socket
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +14,9 @@ from tests.harness.tracee import TRAPPED, every_thread, rings_of
 KVM_CREATE_VM, KVM_SET_USER_MEMORY_REGION = 0xAE01, 0x4020AE46
 OPCODES = {"SENDMSG": 9, "CONNECT": 16, "OPENAT": 18, "SEND": 26, "SETXATTR": 42, "SOCKET": 45}
 ASYNC_CANCEL = 14
+AT_EMPTY_PATH = 0x1000
+FILE_CALLS = """open openat2 statx readlinkat getdents64 mkdirat symlinkat linkat unlinkat renameat2
+    fchmod ftruncate inotify_add_watch""".split()
 
 
 @pytest.fixture(scope="module")
@@ -38,9 +42,15 @@ def devices(box):
         yield threads
 
 
-def test_no_thread_can_make_a_forbidden_call(vmm, devices):
-    assert len(vmm) >= 2 and len(devices) >= 5
-    for thread in vmm + devices:
+@pytest.fixture
+def net(box):
+    with every_thread(checks.pid_of(box, "agentvm-net")) as threads:
+        yield threads
+
+
+def test_no_thread_can_make_a_forbidden_call(vmm, devices, net):
+    assert len(vmm) >= 2 and len(devices) >= 3 and len(net) >= 2
+    for thread in vmm + devices + net:
         confinement.assert_has_no_privilege(thread)
         assert not confinement.calls_not_met_by(TRAPPED, thread)
         assert thread.call("socket", socket.AF_UNIX, socket.SOCK_STREAM) == TRAPPED
@@ -65,18 +75,40 @@ def test_the_devices_reach_only_the_shares(box, devices):
         confinement.assert_cannot_open(thread, box.cwd / "private/file")
 
 
-def test_the_devices_cannot_aim_a_socket(devices):
-    for thread in devices:
+def test_the_network_holds_no_file_and_can_reach_none(box, net):
+    held = Path(f"/proc/{checks.pid_of(box, 'agentvm-net')}/fd").iterdir()
+    assert {target for target in map(os.readlink, held) if target[0] == "/"} == {"/dev/null"}
+    shared = box.cwd / "rw/file"
+    for thread in net:
+        confinement.assert_cannot_open(thread, shared)
+        assert thread.call("newfstatat", AT_FDCWD, shared, 0, AT_EMPTY_PATH) == -errno.EACCES
+        assert {thread.call(name, -1) for name in FILE_CALLS} == {TRAPPED}
+
+
+def test_neither_device_process_can_signal_or_trace_the_other(devices, net):
+    for threads, other in (devices, net[0].tid), (net, devices[0].tid):
+        for thread in threads:
+            assert thread.call("kill", other, 0) == TRAPPED
+            assert thread.call("tgkill", other, other, 0) == TRAPPED
+            assert thread.call("ptrace", -1, other) == TRAPPED
+            for entry in "mem", "fd/3":
+                path = Path(f"/proc/{other}/{entry}")
+                assert thread.call("openat", AT_FDCWD, path, os.O_RDONLY) == -errno.EACCES
+
+
+def test_the_devices_cannot_aim_a_socket(devices, net):
+    for thread in devices + net:
         assert thread.call("sendto", -1, 0, 0, 0, 0, 0) == -errno.EBADF
         assert thread.call("sendto", -1, 0, 0, 0, b"an address", 16) == TRAPPED
         assert thread.call("sendmsg", -1) == TRAPPED
 
 
-def test_every_ring_refuses_other_operations(box, devices):
-    """Last in this file, as the device process cannot use its rings afterwards."""
-    rings = rings_of(checks.pid_of(box, "agentvm-devices"))
-    assert len(rings) >= 5
-    for ring in rings:
-        assert ring.submit(devices, ASYNC_CANCEL) == -errno.ENOENT
-        results = {name: ring.submit(devices, opcode) for name, opcode in OPCODES.items()}
-        assert results == dict.fromkeys(OPCODES, -errno.EACCES)
+def test_every_ring_refuses_other_operations(box, devices, net):
+    """Last in this file, as the device processes cannot use their rings afterwards."""
+    for program, threads in ("agentvm-devices", devices), ("agentvm-net", net):
+        rings = rings_of(checks.pid_of(box, program))
+        assert len(rings) == len(threads)
+        for ring in rings:
+            assert ring.submit(threads, ASYNC_CANCEL) == -errno.ENOENT
+            results = {name: ring.submit(threads, opcode) for name, opcode in OPCODES.items()}
+            assert results == dict.fromkeys(OPCODES, -errno.EACCES)

@@ -52,7 +52,7 @@ def process_status(pid, field):
 
 def assert_within_its_size(agentvm):
     for pid, name in agentvm.processes().items():
-        guest_memory = 128 * MIB if name in ("agentvm-vmm", "agentvm-devices") else 0
+        guest_memory = 0 if name in ("agentvm-kvm", "agentvm-supervisor") else 128 * MIB
         assert process_status(pid, "VmRSS") * 1024 < guest_memory + 48 * MIB, name
     files = (agentvm.home / "state/sandboxes/box").iterdir()
     assert sum(path.lstat().st_blocks * 512 for path in files) < (64 + 5) * MIB

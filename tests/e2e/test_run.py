@@ -92,7 +92,7 @@ def test_ctrl_c_during_the_boot_ends_a_run(agentvm):
     checks.assert_nothing_is_left(agentvm)
 
 
-@pytest.mark.parametrize("program", ["kvm", "supervisor", "vmm", "devices"])
+@pytest.mark.parametrize("program", ["kvm", "supervisor", "vmm", "devices", "net"])
 def test_killing_any_one_process_ends_them_all(agentvm, program):
     terminal = agentvm.terminal(*SMALL, "--", "sh", "-c", "echo up; exec cat")
     terminal.expect("up")

@@ -163,8 +163,8 @@ def test_known_files_cost_no_request_and_new_ones_few(box):
 
 def test_a_stuck_file_server_holds_up_nothing_else(box):
     devices = pid_of(box.agentvm, "agentvm-devices")
-    # The main thread, then one for each device: the two disks come first.
-    thread = sorted(map(int, os.listdir(f"/proc/{devices}/task")))[3]
+    # One thread for each device: the two disks come first.
+    thread = sorted(map(int, os.listdir(f"/proc/{devices}/task")))[2]
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     box.agentvm.run("forward", "add", "--name", "box", f"{port}:7000")

@@ -95,7 +95,7 @@ def test_the_value_is_in_no_file_no_command_line_and_not_in_the_guest(box, modul
     assert "agentvm-proxy" in processes.values()
     assert not any(VALUE in Path(f"/proc/{pid}/cmdline").read_text() for pid in processes)
 
-    (devices,) = (pid for pid, name in processes.items() if name == "agentvm-devices")
+    (devices,) = (pid for pid, name in processes.items() if name == "agentvm-net")
     found = [(placeholder in part, VALUE.encode() in part) for part in memory_of(devices)]
     assert (True, False) in found and not any(value for _, value in found)
 

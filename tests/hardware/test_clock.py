@@ -82,7 +82,7 @@ def test_it_is_right_from_the_start_and_after_a_resume(probed, options):
 
 def test_it_follows_steps_however_late_the_message_comes(probed):
     clock = GuestClock(probed, *BOX)
-    devices = pid_of(probed, "agentvm-devices")
+    devices = pid_of(probed, "agentvm-net")
     for seconds in HOUR_S, -HOUR_S:
         os.kill(devices, signal.SIGSTOP)
         step_host(seconds)
@@ -118,7 +118,7 @@ def test_it_is_kept_right_though_it_runs_at_another_rate(probed):
 
 def test_a_guest_whose_clock_is_right_is_seldom_asked(probed):
     def device_wakeups():
-        threads = Path(f"/proc/{pid_of(probed, 'agentvm-devices')}/task").glob("*/status")
+        threads = Path(f"/proc/{pid_of(probed, 'agentvm-net')}/task").glob("*/status")
         statuses = [thread.read_text() for thread in threads]
         # The kernel's io_uring workers wake by themselves, every 5 s.
         text = "".join(status for status in statuses if "iou-wrk" not in status)

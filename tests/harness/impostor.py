@@ -1,4 +1,4 @@
-"""Takes the place of the device process and of init, to tell the real supervisor lies.
+"""Takes the place of the device processes and of init, to tell the real supervisor lies.
 
 The supervisor and the command line are the sanitized builds. No guest runs.
 """
@@ -18,14 +18,19 @@ from tests.harness.wait import PATIENCE_S
 CONFIGURE, START, RELEASE, DATA, ACK = 0, 3, 7, 8, 9
 READY, HALTED, LOG, EXITED, FAILED, KINDS = 12, 13, 14, 16, 17, 21
 HEADER = struct.Struct("<HHII")
-DEVICES = ["image", "disk", "fs", "net", "vsock"]
+# By enum devices_kind of proto/devices.h, the channels of the process whose last device that is.
+CHANNELS = {1: ["setup", "fs"], 3: ["net setup", "net", "vsock"]}
 
 HANDS_OVER = """#!{python}
 import socket
 setup, test = socket.socket(fileno=3), socket.socket(socket.AF_UNIX)
 test.connect({path!r})
-own = [socket.recv_fds(setup, 64, 2)[1][1] for _ in range(5)]
-socket.send_fds(test, [b"x"], [3, *own[2:]])
+channels, is_last = [3], False
+while not is_last:
+    attach, fds, _, _ = socket.recv_fds(setup, 64, 2)
+    kind, is_last = attach[0], attach[4] & 1
+    channels += fds[1:] if kind else []
+socket.send_fds(test, [bytes([kind])], channels)
 test.recv(1)
 """
 
@@ -60,9 +65,11 @@ class Impostor:
         create = self.client("create", "box", "--accel", "emulate", "--net", "none", *options)
         assert create.wait() == 0
         start = self.client("start", "box")
-        self.process, _ = self.listener.accept()
-        sockets = [socket.socket(fileno=fd) for fd in socket.recv_fds(self.process, 1, 4)[1]]
-        self.channels = dict(zip(["setup", *DEVICES[2:]], sockets))
+        self.processes = [self.listener.accept()[0] for _ in CHANNELS]
+        self.channels: dict[str, socket.socket] = {}
+        for process in self.processes:
+            kind, fds, _, _ = socket.recv_fds(process, 1, 3)
+            self.channels.update(zip(CHANNELS[kind[0]], (socket.socket(fileno=fd) for fd in fds)))
         self.link = self.connect(1)
         self.expect(CONFIGURE)
         self.send(READY)
@@ -98,7 +105,7 @@ class Impostor:
         for process in self.clients:
             with process:
                 process.kill()
-        for stream in [self.listener, self.process, self.link, *self.channels.values()]:
+        for stream in [self.listener, *self.processes, self.link, *self.channels.values()]:
             stream.close()
 
     def _read(self, size: int) -> bytes:

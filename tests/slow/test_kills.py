@@ -13,7 +13,7 @@ from tests.harness import checks
 from tests.harness.wait import PATIENCE_S, wait_for
 
 SMALL = ["--quiet", "--cpus", "1", "--memory", "128M", "--workspace", "."]
-VICTIMS = ["agentvm-kvm", "agentvm-supervisor", "agentvm-vmm", "agentvm-devices"]
+VICTIMS = ["agentvm-kvm", "agentvm-supervisor", "agentvm-vmm", "agentvm-devices", "agentvm-net"]
 ROUNDS = 8
 
 
