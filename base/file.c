@@ -152,3 +152,11 @@ int file_remove_tree(const char *path, struct error *err)
         return error_errno(err, "cannot remove %s", path);
     return 0;
 }
+
+/* Linux skips the lookup of an empty path only if AT_SYMLINK_NOFOLLOW, which is moot, is not set.
+ */
+int file_examine(int directory, const char *name, struct statx *file)
+{
+    return statx(directory, name, AT_NO_AUTOMOUNT | (*name ? AT_SYMLINK_NOFOLLOW : AT_EMPTY_PATH),
+                 STATX_BASIC_STATS | STATX_BTIME, file);
+}

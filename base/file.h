@@ -1,6 +1,8 @@
 /* Whole files and directory trees. `dir` is a directory descriptor or AT_FDCWD. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "base/error.h"
 #include "base/pool.h"
 
@@ -24,3 +26,6 @@ int file_list(struct pool *pool, int dir, const char *path, struct texts *names,
 
 /* Removes a file or a whole tree, following no link. A missing one is no error. */
 int file_remove_tree(const char *path, struct error *err);
+
+/* statx, through no link at the end. `name` may be "", for the descriptor's own file. */
+int file_examine(int directory, const char *name, struct statx *file);

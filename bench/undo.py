@@ -1,8 +1,7 @@
 """What keeping a history costs, beside --no-undo in the same run, and how undoing scales."""
 
+import functools
 import os
-import shutil
-import statistics
 import subprocess
 import tempfile
 import time
@@ -11,10 +10,11 @@ from pathlib import Path
 from bench import boot
 from bench.fs import make_files
 from bench.lib.launch import unit
-from bench.lib.report import Comparison, print_comparisons
+from bench.lib.report import Comparison, interleave, print_comparisons
 from tests.harness.product import PROGRAM
 
 UNPACKED_FILES, REMOVED_FILES, UNDONE_FILES = 5000, 20000, 10000
+UNDO_ROUNDS = 3
 # Prints the microseconds of each job.
 GUEST_SCRIPT = r"""
 job() { start=$EPOCHREALTIME; "$@"; end=$EPOCHREALTIME; echo $((${end/./} - ${start/./})); }
@@ -60,21 +60,26 @@ def main_on_kvm() -> None:
     )
 
 
-def time_undo(workspace: Path, count: int) -> float:
-    """The guest removes the files once. Each second undo brings them back."""
-    make_files(workspace / "tree", count)
-    run(workspace, "rm -r tree", "--accel=emulate")
-    times = []
-    for _ in range(5):
-        started = time.monotonic()
-        subprocess.run([PROGRAM, "undo", "-q", workspace], stdout=subprocess.DEVNULL, check=True)
-        times.append((time.monotonic() - started) * 1000)
-    shutil.rmtree(workspace)
-    return statistics.median(times[::2])
+def time_undo(workspace: Path) -> float:
+    """Brings the removed files back, and then redoes their removal for the next round."""
+    undo = [str(PROGRAM), "undo", "-q", str(workspace)]
+    # Or this round would share the disk with the writeback of the one before.
+    subprocess.run(["sync", "--file-system", workspace], check=True)
+    started = time.monotonic()
+    subprocess.run(undo, check=True)
+    took = (time.monotonic() - started) * 1000
+    subprocess.run(undo, check=True)
+    return took
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
-        few, many = (time_undo(Path(name) / "w", n) for n in (UNDONE_FILES, 10 * UNDONE_FILES))
-    row = Comparison(f"{10 * UNDONE_FILES:,} files", "ms", [many], [few], at_most=10)
+        contenders = {}
+        for count in UNDONE_FILES, 10 * UNDONE_FILES:
+            workspace = Path(name) / str(count)
+            make_files(workspace / "tree", count)
+            run(workspace, "rm -r tree", "--accel=emulate")
+            contenders[workspace.name] = functools.partial(time_undo, workspace)
+        few, many = interleave(contenders, UNDO_ROUNDS).values()
+    row = Comparison(f"{10 * UNDONE_FILES:,} files", "ms", many, few, at_most=10)
     print_comparisons("Undoing a removal, wall clock", f"{UNDONE_FILES:,} files", [row])

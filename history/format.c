@@ -5,13 +5,13 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 
 int stamp_take(int directory, const char *name, struct stamp *stamp, uint64_t *file)
 {
     struct statx found;
 
-    if (statx(directory, name, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH | AT_NO_AUTOMOUNT,
-              STATX_BASIC_STATS | STATX_BTIME, &found) < 0)
+    if (file_examine(directory, name, &found) < 0)
         return -errno;
 
     uint64_t birth = (uint64_t)found.stx_btime.tv_sec * NS_PER_S + found.stx_btime.tv_nsec;

@@ -41,6 +41,7 @@ static struct kept_name name_of(uint64_t number)
 
 static void forget_files(struct journal *journal)
 {
+    free(TAKE(journal->last_parent));
     for (struct hash_link *link = hash_table_take_all(&journal->files); link;) {
         struct known_file *file = container_of(link, struct known_file, link);
 
@@ -211,15 +212,21 @@ static int meet(struct journal *journal, int fd, const char *path, struct known_
     return result;
 }
 
-/* For its time. */
+/* For its time, which goes back by path: so once is enough, until the path names another. */
 static int meet_parent(struct journal *journal, struct journal_place at)
 {
-    const char *slash = strrchr(at.path, '/');
-    char path[PATH_MAX] = ".";
+    const char *slash = strrchr(at.path, '/'), *last = journal->last_parent;
+    const char *parent = slash ? at.path : ".";
+    size_t length = slash ? (size_t)(slash - at.path) : strlen(".");
 
-    if (slash)
-        snprintf(path, sizeof(path), "%.*s", (int)(slash - at.path), at.path);
-    return meet(journal, at.directory, path, &(struct known_file *){NULL});
+    if (last && strlen(last) == length && memcmp(last, parent, length) == 0)
+        return 0;
+
+    AUTO_FREE char *path = memcpy(must_alloc(length + 1), parent, length);
+    int result = meet(journal, at.directory, path, &(struct known_file *){NULL});
+    free(journal->last_parent);
+    journal->last_parent = result < 0 ? NULL : TAKE(path);
+    return result;
 }
 
 int journal_alter(struct journal *journal, struct journal_change *change, int fd, const char *path)
@@ -428,6 +435,11 @@ int journal_make(struct journal *journal, struct journal_change *change, struct 
     return add_name(journal, change, at, (struct journal_record){.kind = JOURNAL_MADE});
 }
 
+void journal_opened(struct journal_change *change, int fd)
+{
+    change->place = (struct journal_place){fd, "", change->place.path};
+}
+
 int journal_link(struct journal *journal, struct journal_change *change, struct journal_place at,
                  int source)
 {
@@ -468,6 +480,12 @@ static void follow_copy(struct journal *journal, struct journal_record *record, 
         remember(journal, copy, record, true);
 }
 
+/* Or takes one away. */
+static bool moves_directory(const struct journal_record *record)
+{
+    return record && (record->kind == JOURNAL_EXCHANGED || S_ISDIR(record->before.mode));
+}
+
 int journal_finish(struct journal_change *change, int result)
 {
     struct journal *journal = change->journal;
@@ -490,6 +508,8 @@ int journal_finish(struct journal_change *change, int result)
         else if (id != record->file)
             follow_copy(journal, record, id);
     }
+    if (moves_directory(record) || moves_directory(replaced))
+        free(TAKE(journal->last_parent));
     if (record)
         record->state = result < 0 ? JOURNAL_FAILED : JOURNAL_DONE;
     if (replaced)

@@ -36,6 +36,7 @@ struct journal {
     uint64_t room, run, step;
     unsigned under_way;
     struct hash_table files; /* those that this step has met */
+    char *last_parent;       /* the path of a directory among them, or NULL */
 };
 
 struct journal_place {
@@ -52,6 +53,8 @@ struct journal_change {
 };
 
 int journal_make(struct journal *journal, struct journal_change *change, struct journal_place at);
+/* Optional, once that has made a file: `fd` has it open, which spares a lookup of its name. */
+void journal_opened(struct journal_change *change, int fd);
 /* Another name for the file that `source` has open. */
 int journal_link(struct journal *journal, struct journal_change *change, struct journal_place at,
                  int source);

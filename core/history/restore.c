@@ -242,10 +242,11 @@ static int make_draft(struct restorer *restorer, struct tree_file *file, const c
 
 static bool is_in_use(struct tree *tree, const struct difference *difference)
 {
-    struct journal_place at = tree_place(tree, difference->path);
+    if (!difference->have || !S_ISREG(difference->have->found.mode))
+        return false;
 
-    return difference->have && S_ISREG(difference->have->found.mode) &&
-           workspace_file_is_in_use(at.directory, at.name);
+    struct journal_place at = tree_place(tree, difference->path);
+    return workspace_file_is_in_use(at.directory, at.name);
 }
 
 static bool are_directories(const struct difference *difference)

@@ -153,6 +153,7 @@ static int create(struct fs_request *request, const char *name, int flags, enum 
     int result = name ? change_make(request) : 0;
     AUTO_CLOSE int fd =
         result ?: fs_result(openat(directory, name ?: ".", flags | O_RDWR | O_CLOEXEC, mode));
+    journal_opened(&request->change, fd);
     result = change_done(request, fd) < 0 ? fd : fs_stat(fd, "", &file);
     if (result < 0 || (result = fs_make_entry(fs, request->node, name, &file, &entry)) < 0)
         return result;

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/file.h"
 #include "devices/fs/server.h"
 
 /* How long a directory that the host has moved unnoticed, or wants to unmount, stays open. */
@@ -11,8 +12,7 @@
 
 int fs_stat(int directory, const char *name, struct statx *file)
 {
-    return fs_result(statx(directory, name, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH | AT_NO_AUTOMOUNT,
-                           STATX_BASIC_STATS | STATX_BTIME, file));
+    return fs_result(file_examine(directory, name, file));
 }
 
 int fs_reopen(struct fs *fs, int fd, mode_t mode, int flags)
