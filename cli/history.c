@@ -10,7 +10,8 @@ int cli_select(const struct invocation *invocation, struct selection *selection,
 {
     const struct options *flags = &invocation->options;
 
-    *selection = (struct selection){.step = flags->to ?: flags->since, .paths = invocation->rest};
+    *selection = (struct selection){
+        .step = flags->to ?: flags->since, .paths = invocation->rest, .caller = invocation->caller};
     return history_locate(invocation->pool, selection, cli_operand(invocation, 0) ?: flags->name,
                           err);
 }
@@ -26,6 +27,9 @@ int cli_history(const struct invocation *invocation, struct error *err)
         return -1;
     if (invocation->options.json)
         return print_json_list(&step_shape, &steps);
+    FOR_EACH (step, steps)
+        if (step->damage)
+            log_line("warning: step %s cannot be taken back, as %s", step->id, step->damage);
     TABLE_ADD(&table, "STEP", "TIME", "FILES", "SANDBOX", "COMMAND");
     FOR_EACH (step, steps)
         TABLE_ADD(&table, step->id, cell_time(table.pool, step->time),

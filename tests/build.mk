@@ -12,6 +12,7 @@ $(call unit_test,vsock,$(TEST_DRIVER) virtio/memory.c)
 UNDO_FIXTURE := $(sort tests/fs/picture.c $(FS_FIXTURE) $(CORE_FOR_PROGRAMS))
 $(call unit_test,undo_limits,$(UNDO_FIXTURE),jansson)
 $(call unit_test,undo_model,tests/fs/play.c $(UNDO_FIXTURE),jansson)
+$(call fuzzer,journal,$(CORE_FOR_PROGRAMS),jansson)
 
 # `make test` builds what the tests need and runs them; ARGS goes to pytest.
 .PHONY: test test-slow test-inputs labs

@@ -95,7 +95,10 @@ static int load(struct pool *pool, const char *root, uint64_t since_ns, struct s
 {
     const char *share = share_of(pool, root, err);
 
-    return share ? steps_load(pool, share, since_ns, steps, err) : -1;
+    if (!share)
+        return -1;
+    *steps = steps_load(pool, share, since_ns);
+    return 0;
 }
 
 int history_list(struct pool *pool, const char *root, struct steps *steps, struct error *err)
@@ -105,7 +108,7 @@ int history_list(struct pool *pool, const char *root, struct steps *steps, struc
     if (load(pool, root, 0, &all, err) < 0)
         return -1;
     FOR_EACH (step, all)
-        if (step->files)
+        if (step->files || step->damage)
             APPEND(pool, steps, step);
     return 0;
 }
@@ -149,6 +152,8 @@ static const struct step *find_first(struct steps all, const struct selection *s
         if (selection->step ||
             (selection->sandbox && !text_equals(step->sandbox, selection->sandbox)))
             continue;
+        if (step->damage) /* it may be the one, so an earlier run must not stand in for it */
+            return step;
         FOR_EACH (path, step->paths)
             if (is_chosen(chosen, path, true))
                 return step;
@@ -189,6 +194,22 @@ static int select_steps(struct pool *pool, const struct selection *selection, st
     return 0;
 }
 
+/* What a damaged step has changed counts as the host's doing, and so is never overwritten. */
+static int note_damages(struct pool *pool, const struct selection *selection, struct steps steps,
+                        struct texts *damages, struct error *err)
+{
+    FOR_EACH (step, steps)
+        if (step->damage)
+            APPEND(
+                pool, damages,
+                pool_format(pool, "step %s cannot be taken back, as %s", step->id, step->damage));
+    if (damages->count && damages->count == steps.count && !selection->since_ns)
+        return error_of(err, ERROR_REFUSED,
+                        "%s: name an earlier step of `agentvm-kvm history` to go back past it",
+                        damages->items[0]);
+    return 0;
+}
+
 int history_rewind(struct pool *pool, const struct selection *selection, struct journal *journal,
                    struct tree *tree, struct rewound *result, const struct step **first,
                    struct error *err)
@@ -198,8 +219,12 @@ int history_rewind(struct pool *pool, const struct selection *selection, struct 
     struct rewound all = {0};
 
     if (locate_paths(pool, selection, &chosen, err) < 0 ||
-        select_steps(pool, selection, chosen, &steps, err) < 0)
+        select_steps(pool, selection, chosen, &steps, err) < 0 ||
+        note_damages(pool, selection, steps, &result->damages, err) < 0)
         return -1;
+    FOR_EACH (damage, result->damages)
+        if (selection->caller && !journal) /* an undo has it among what is left */
+            caller_warn(selection->caller, "warning: %s", damage);
     *first = steps.count ? steps.items[0] : NULL;
     FOR_EACH (path, chosen)
         all.overrules |= fnmatch("*.git", path, 0) == 0;
@@ -236,6 +261,8 @@ static int take_back(struct pool *pool, const struct selection *selection, struc
 
     if (history_rewind(pool, selection, journal, &tree, &rewound, &undone->first, err) < 0)
         return -1;
+    FOR_EACH (damage, rewound.damages)
+        APPEND(pool, &undone->left, POOL_COPY(pool, (struct refusal){".", damage}));
     FOR_EACH (path, rewound.left)
         APPEND(pool, &undone->left, POOL_COPY(pool, (struct refusal){path, CONFLICT}));
     FOR_EACH (path, rewound.repositories_left)

@@ -2,6 +2,7 @@
  * guest. */
 #pragma once
 
+#include "core/caller.h"
 #include "core/comparison.h"
 #include "core/history/restore.h"
 #include "spec/spec.h"
@@ -10,10 +11,11 @@
  */
 struct selection {
     const char *root;
-    const char *step;    /* that one, and all since */
-    const char *sandbox; /* or else only its runs count */
-    uint64_t since_ns;   /* with `sandbox`: all that it has changed since then, and the undos */
-    struct texts paths;  /* as the user gave them. None means all */
+    const char *step;      /* that one, and all since */
+    const char *sandbox;   /* or else only its runs count */
+    uint64_t since_ns;     /* with `sandbox`: all that it has changed since then, and the undos */
+    struct texts paths;    /* as the user gave them. None means all */
+    struct caller *caller; /* optional: a diff warns it of a damaged journal */
 };
 
 /*
@@ -25,7 +27,7 @@ int history_locate(struct pool *pool, struct selection *selection, const char *w
 /* A sandbox's writable shares, each before any that holds it. A single file's is its directory. */
 struct texts history_roots(struct pool *pool, const struct spec *spec);
 
-/* Oldest first. */
+/* Oldest first: those that have changed a file, or are damaged. */
 int history_list(struct pool *pool, const char *root, struct steps *steps, struct error *err);
 /*
  * What an undo would change, for the two that follow. It opens `tree`, but only once the steps are

@@ -18,6 +18,7 @@ struct rewound {
     struct texts
         left; /* paths that someone else has changed since, and that stay as they made them */
     struct texts repositories_left;
+    struct texts damages; /* of journals whose changes have been taken for someone else's */
 };
 
 int rewind_tree(struct tree *tree, struct steps steps, struct rewound *rewound, struct error *err);

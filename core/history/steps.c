@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/hash.h"
+#include "base/paths.h"
 
 /* clang-format off */
 const struct shape step_shape = SHAPE(step,
@@ -14,7 +15,8 @@ const struct shape step_shape = SHAPE(step,
     MEMBER(step, time, "time", 0),
     MEMBER(step, sandbox, "sandbox", 0),
     MEMBER(step, command, "command", 0),
-    MEMBER(step, files, "files", 0));
+    MEMBER(step, files, "files", 0),
+    MEMBER(step, damage, "damaged", MEMBER_SPARSE));
 /* clang-format on */
 
 size_t path_git_length(const char *path)
@@ -122,27 +124,19 @@ static struct step *new_step(struct pool *pool, const struct history_run *run, u
                             .run = run, .began_ns = time});
 }
 
-static int read_run(struct pool *pool, const struct history_run *run, struct steps *steps,
-                    struct error *err)
+/* Returns the offset at which it stopped, which is `size` unless a record there is malformed. */
+static size_t read_records(struct pool *pool, const struct history_run *run, const char *bytes,
+                           size_t size, struct steps *steps)
 {
-    const char *path = pool_format(pool, "%s/" JOURNAL_FILE, run->path);
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    size_t size = MIN(run->header.used, JOURNAL_SIZE_MAX);
-    char *bytes = pool_alloc(pool, size + 1);
+    size_t at = sizeof(run->header);
     struct step *step = NULL;
     struct map owners = {0};
 
-    if (fd < 0 && errno == ENOENT) /* pruned meanwhile */
-        return 0;
-    if (memcmp(run->header.magic, JOURNAL_MAGIC, sizeof(run->header.magic)) != 0)
-        return error_of(err, ERROR_REFUSED, "%s is damaged, or from a newer agentvm-kvm", path);
-    if (fd_read_all(fd, bytes, size) != (ssize_t)size)
-        return error_set(err, "%s is cut short", path);
-    for (size_t at = sizeof(run->header); at < size;) {
+    while (at < size) {
         struct deed *deed = read_deed(pool, bytes + at, size - at), *owner;
 
         if (!deed || (!step && deed->record->kind != JOURNAL_STEP))
-            return error_set(err, "%s is damaged at byte %zu", path, at);
+            break;
 
         const struct journal_record *record = deed->record;
         if (record->kind == JOURNAL_STEP) {
@@ -163,7 +157,55 @@ static int read_run(struct pool *pool, const struct history_run *run, struct ste
         }
         at += record->size;
     }
-    return 0;
+    return at;
+}
+
+/* Returns what is wrong with the journal, or NULL. */
+static const char *read_journal(struct pool *pool, const struct history_run *run,
+                                struct steps *steps)
+{
+    const char *path = pool_format(pool, "%s/" JOURNAL_FILE, run->path);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    size_t used = MIN(run->header.used, JOURNAL_SIZE_MAX);
+
+    if (fd < 0 && errno == ENOENT) /* pruned meanwhile */
+        return NULL;
+    if (memcmp(run->header.magic, JOURNAL_MAGIC, sizeof(run->header.magic)) != 0)
+        return pool_format(pool, "%s is damaged, or from a newer agentvm-kvm", path);
+
+    char *bytes = pool_alloc(pool, used + 1);
+    ssize_t size = fd < 0 ? -1 : fd_read_all(fd, bytes, used);
+    if (size < 0)
+        return pool_format(pool, "%s cannot be read: %m", path);
+
+    size_t end = read_records(pool, run, bytes, (size_t)size, steps);
+    if ((size_t)size < used)
+        return pool_format(pool, "%s is cut short", path);
+    return end == used ? NULL : pool_format(pool, "%s is damaged at byte %zu", path, end);
+}
+
+/*
+ * The step in which the damage lies is given up whole: a write's old bytes have records of their
+ * own, and without those an undo would give new content its old time. Its own time is in doubt too.
+ */
+static void read_run(struct pool *pool, const struct history_run *run, struct steps *steps)
+{
+    struct steps own = {0};
+    const char *damage = read_journal(pool, run, &own);
+    uint64_t time = strtoull(paths_name(run->path), NULL, 10);
+
+    if (damage && own.count)
+        own.count--;
+    FOR_EACH (step, own) {
+        APPEND(pool, steps, step);
+        time = step->began_ns + 1;
+    }
+    if (damage) {
+        struct step *rest = new_step(pool, run, time);
+
+        rest->damage = damage;
+        APPEND(pool, steps, rest);
+    }
 }
 
 static int compare_steps(const void *left, const void *right)
@@ -174,20 +216,20 @@ static int compare_steps(const void *left, const void *right)
     return (one > other) - (one < other);
 }
 
-int steps_load(struct pool *pool, const char *share, uint64_t since_ns, struct steps *steps,
-               struct error *err)
+struct steps steps_load(struct pool *pool, const char *share, uint64_t since_ns)
 {
     struct history_runs runs = {0};
+    struct steps steps = {0};
 
     history_list_runs(pool, share, &runs);
     FOR_EACH (run, runs)
-        if (run->header.used && run->header.last >= since_ns && read_run(pool, run, steps, err) < 0)
-            return -1;
-    FOR_EACH (step, *steps)
+        if (run->header.used && run->header.last >= since_ns)
+            read_run(pool, run, &steps);
+    FOR_EACH (step, steps)
         list_paths(pool, step);
-    if (steps->count)
-        qsort(steps->items, steps->count, sizeof(void *), compare_steps);
-    return 0;
+    if (steps.count)
+        qsort(steps.items, steps.count, sizeof(void *), compare_steps);
+    return steps;
 }
 
 static int compare_newest_first(const void *left, const void *right)

@@ -20,6 +20,7 @@ struct deeds LIST_OF(const struct deed);
 struct step {
     const char *id, *sandbox, *command; /* no sandbox for an undo or an apply */
     uint64_t time, files;
+    const char *damage; /* why the rest of its run cannot be read. It then has no deeds */
 
     const struct history_run *run;
     uint64_t began_ns;
@@ -31,8 +32,7 @@ struct steps LIST_OF(struct step);
 extern const struct shape step_shape;
 
 /* Oldest first, of the runs that have changed something since then. */
-int steps_load(struct pool *pool, const char *share, uint64_t since_ns, struct steps *steps,
-               struct error *err);
+struct steps steps_load(struct pool *pool, const char *share, uint64_t since_ns);
 /* The deeds of them all, newest first. */
 struct deeds steps_deeds(struct pool *pool, struct steps steps);
 

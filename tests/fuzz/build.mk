@@ -23,7 +23,8 @@ $(call fuzzer,vmm,$(filter-out vmm/main.c vmm/emulator.c vmm/snapshot.c,$(wildca
 	ioctl madvise vcpus_start vcpus_interrupt)
 $(call fuzzer,blk,$(FUZZ_DEVICE) devices/blk.c,liburing libcap)
 $(call fuzzer,vsock,$(FUZZ_DEVICE) devices/vsock/*.c,liburing libcap)
-$(call fuzzer,fuse,$(FUZZ_DEVICE) devices/fs/*.c guard/*.c history/*.c supervisor/shares*.c,liburing libcap jansson)
+$(call fuzzer,fuse,$(FUZZ_DEVICE) devices/fs/*.c guard/*.c history/*.c supervisor/shares*.c \
+	core/history/steps.c proto/shape.c proto/json.c,liburing libcap jansson)
 $(call fuzzer,packets,tests/net/*.c netstack/*.c)
 $(call fuzzer,names,netstack/*.c proxy/requests.c proxy/secrets.c,jansson libcrypto)
 $(call fuzzer,broker,$(FUZZ_SUPERVISOR),jansson)

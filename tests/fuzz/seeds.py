@@ -439,6 +439,26 @@ def rules() -> list[bytes]:
     ]
 
 
+def deed(kind: int, path: str, second: str = "", mode: int = 0o100644, **fields: int) -> bytes:
+    """A record of history/format.h that is done, and has the stamp of its file afterwards."""
+    head = pack("<4xBBBxQQ", kind, 1, fields.get("keeping", 0), 0, fields.get("file", 0))
+    before = pack("<QqqII", fields.get("size", 4), 1, 0, mode, fields.get("links", 1))
+    return b"s" + head + before + bytes(40) + f"{path}\0{second}".encode()
+
+
+def journal() -> list[bytes]:
+    step, header_size = deed(0, ""), 232
+    old_bytes = b"r" + pack("<4xB3xQQQQ", 7, 0, header_size + 104, 0, 4).ljust(96, b"\0") + b"\0"
+    removals = [deed(3, "d/new", keeping=1, links=2), deed(3, "link", "../outside", 0o120777)]
+    return [
+        script(step, b"kold!", deed(6, "f"), old_bytes, deed(6, "d", mode=0o40700)),
+        script(step, b"kold!", *removals, b"l", deed(3, "stolen", keeping=2), deed(1, "d/f")),
+        script(step, deed(4, "was", "d", 0o40755), deed(5, "f", "out"), step, deed(2, "out/file")),
+        script(step, deed(1, ".git/HEAD"), deed(3, ".git/index"), step, b"b\7"),
+        script(step, deed(1, "f"), b"h" + pack("<8sQ", b"avmundo1", 4096)),
+    ]
+
+
 TARGETS: list[Callable[[], list[bytes]]] = [virtq, vhost_user, vmm, blk, vsock, fuse, packets]
-TARGETS += [names, broker, supervisor, git, image, copy, rules]
+TARGETS += [names, broker, supervisor, git, image, copy, rules, journal]
 SEEDS = {target.__name__: target for target in TARGETS}

@@ -10,6 +10,7 @@ from tests.harness.host import CHECKOUT
 
 # About a second or two of each.
 RUNS = {"fuse": 600, "image": 200, "copy": 1000, "supervisor": 1000, "vmm": 1500, "git": 3000}
+RUNS["journal"] = 400
 
 
 @pytest.mark.parametrize("target", sorted(p.stem for p in CHECKOUT.glob("tests/fuzz/targets/*.c")))

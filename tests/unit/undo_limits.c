@@ -251,6 +251,66 @@ TEST(a_wrong_size_is_damage)
     assert_non_null(strstr(err.text, "is cut short"));
 }
 
+static struct steps listed(void)
+{
+    struct steps steps = {0};
+
+    assert_int_equal(history_list(&fixture_pool, "ws", &steps, &err), 0);
+    return steps;
+}
+
+/* Three runs, each of which removes a file. The second has two steps, and is then damaged. */
+static void damage_a_run(const char *how)
+{
+    HOST("cd ws; echo old | tee first early late last >both");
+    serve_with_history(1 * GIB);
+    assert_int_equal(guest_unlink("first"), 0);
+    assert_int_equal(put_at("both", 0, "1"), 0);
+    shares_begin_run(served.shares, TEXTS("second"));
+    assert_int_equal(guest_unlink("early"), 0);
+    shares_end_step(served.shares);
+    assert_int_equal(guest_unlink("late"), 0);
+    assert_int_equal(put_at("both", 3, "222"), 0);
+    shares_begin_run(served.shares, TEXTS("third"));
+    assert_int_equal(guest_unlink("last"), 0);
+
+    const struct history_run *second = listed().items[1]->run;
+    HOST(PATH("journal=%s/" JOURNAL_FILE " used=%" PRIu64 "; %s", second->path, second->header.used,
+              how));
+}
+
+#define ZERO_THE_END "dd if=/dev/zero of=$journal bs=1 seek=$((used - 150)) count=150 status=none"
+
+TEST(the_steps_around_a_damaged_one_are_undone_and_its_own_changes_stay)
+{
+    damage_a_run(ZERO_THE_END);
+
+    struct steps steps = listed();
+    assert_int_equal(steps.count, 4);
+    for (size_t i = 0; i < steps.count; i++)
+        assert_int_equal(steps.items[i]->damage != NULL, i == 2);
+    assert_int_equal(undo(NULL), 0);
+    assert_int_equal(undone.left.count, 0);
+    HOST("test -e ws/last; test ! -e ws/early");
+
+    assert_int_equal(undo(steps.items[0]->id), 0);
+    assert_int_equal(undone.left.count, 2);
+    assert_non_null(strstr(undone.left.items[0]->reason, "is damaged at byte"));
+    assert_string_equal(undone.left.items[1]->path, "both");
+    HOST("cd ws; test -e first -a -e early -a -e last -a ! -e late; test $(cat both) = 1ld222");
+}
+
+TEST(no_earlier_run_is_undone_in_the_place_of_a_damaged_one)
+{
+    damage_a_run("printf x | dd of=$journal conv=notrunc status=none");
+    assert_int_equal(file_remove_tree(listed().items[2]->run->path, &err), 0);
+    assert_int_equal(undo(NULL), -1);
+    assert_non_null(strstr(err.text, "is damaged, or from a newer"));
+    HOST("test ! -e ws/first");
+    assert_int_equal(undo(listed().items[0]->id), 0);
+    HOST("test -e ws/first");
+}
+
 TEST(no_link_is_followed_in_the_share_or_the_history)
 {
     make_outside();

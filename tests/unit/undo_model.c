@@ -67,8 +67,9 @@ static const char *step_after(const struct picture *picture)
     struct steps steps = {0};
     struct error err;
 
-    if (steps_load(&fixture_pool, history_path(&fixture_pool, root, &err), 0, &steps, &err) < 0)
-        fail_msg("seed %" PRIu64 ": %s", plan.seed, err.text);
+    steps = steps_load(&fixture_pool, history_path(&fixture_pool, root, &err), 0);
+    FOR_EACH (step, steps)
+        assert_null(step->damage);
     FOR_EACH (step, steps)
         if (step->began_ns >= picture->time)
             return step->id;

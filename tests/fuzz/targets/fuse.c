@@ -1,7 +1,8 @@
 /*
- * The file server with its guard, and the supervisor's answers to it. Nothing changes outside the
- * workspace, and no reply shows a hidden file or one outside the shares. Landlock does not help the
- * server here: all of these lie in the one directory that it allows.
+ * The file server with its guard and its history, and the supervisor's answers to it. Nothing
+ * changes outside the workspace, and no reply shows a hidden file or one outside the shares.
+ * Landlock does not help the server here: all of these lie in the one directory that it allows.
+ * Whatever the guest does, the journal can be read afterwards.
  */
 #include <fcntl.h>
 #include <poll.h>
@@ -11,6 +12,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "core/history/steps.h"
 #include "devices/fs/notices.h"
 #include "devices/fs/server.h"
 #include "supervisor/shares.h"
@@ -18,6 +20,7 @@
 #include "tests/fuzz/guest.h"
 
 #define AT(path) FUZZ_SCRATCH "/" path
+#define UNDO_LIMIT (256 * KIB) /* which an input can reach */
 #define ID_TAG                                                                                     \
     "ID_____" /* a word of this and a byte N stands for the Nth id that the server gave */
 
@@ -52,6 +55,8 @@ void fuzz_setup(void)
     spec.workspace = pool_format(&pool, "%s/ws", top);
     for (size_t i = 0; i < ARRAY_SIZE(mounts); i++)
         APPEND(&pool, &spec.mounts, POOL_COPY(&pool, mounts[i]));
+    spec.undo_limit = UNDO_LIMIT;
+    setenv("AGENTVM_HOME", pool_format(&pool, "%s/home", top), true);
     APPEND(&pool, &spec.hides, "hidden");
     APPEND(&pool, &spec.shadows, "shadow");
     fuzz_clear(AT("ws"));
@@ -63,6 +68,7 @@ void fuzz_setup(void)
     fuzz_write(AT("single"), "text");
     require(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, channel) == 0);
     require((shares = shares_open(&spec, &fuzz_error)));
+    require(shares_open_history(shares, "fuzz", &fuzz_error) == 0);
     require(shares_serve(shares, channel[0], &fuzz_error) == 0);
     fs = container_of(guest_create(&fs_ops, channel[1]), struct fs, device);
     fixed_nodes = fs->nodes.end;
@@ -197,6 +203,28 @@ static bool save_and_load(struct input step)
     return loaded;
 }
 
+static void begin_run(void)
+{
+    shares->pruned = clock_ns(); /* so that no pruner is forked */
+    shares_begin_run(shares, TEXTS("input"));
+}
+
+static void read_and_clear_history(void)
+{
+    for (const struct open_share *item = shares->items; item < shares->items + shares->count;
+         item++) {
+        AUTO_POOL struct pool pool = {0};
+
+        if (item->history < 0)
+            continue;
+
+        struct steps steps = steps_load(&pool, history_path(&pool, item->fd, &fuzz_error), 0);
+        FOR_EACH (step, steps)
+            assert(!step->damage);
+        fuzz_clear(item->history_path);
+    }
+}
+
 void fuzz_one(struct input *script)
 {
     struct input step;
@@ -205,6 +233,7 @@ void fuzz_one(struct input *script)
     id_count = 0;
     memset(ids, 0, sizeof(ids));
     fill_workspace();
+    begin_run();
     guest_start(&fs->device);
     for (char letter; alive && (letter = input_step(script, &step));) {
         if (letter == 'r')
@@ -215,11 +244,16 @@ void fuzz_one(struct input *script)
             alive = save_and_load(step);
         else if (letter == 'g')
             add_repository();
+        else if (letter == 'n')
+            begin_run();
+        else if (letter == 'p')
+            shares_end_step(shares);
         else if (letter == 'h') /* the host is at work too */
             rename(step.left ? AT("ws/dir") : AT("ws/file"), AT("ws/moved"));
     }
     forget_all();
     guest_stop(&fs->device);
+    read_and_clear_history();
     for (size_t i = 0; i < ARRAY_SIZE(untouchable); i++)
         assert(fuzz_stamp(untouchable[i]) == stamps[i]);
 }
