@@ -158,8 +158,10 @@ static int create(struct fs_request *request, struct fs_entry *made, int flags,
     AUTO_CLOSE int fd =
         fs_result(openat(made->fd, made->name ?: ".", flags | O_RDWR | O_CLOEXEC,
                          fs_creation_mode(made, S_IFREG | (request->in.create.mode & ALLPERMS))));
-    int result = change_done(request, fd) < 0 ? fd : fs_stat(fd, "", &made->file);
 
+    journal_opened(&request->change, fd);
+
+    int result = change_done(request, fd) < 0 ? fd : fs_stat(fd, "", &made->file);
     if (result < 0 || (result = fs_make_entry(fs, made, &entry)) < 0)
         return result;
 
