@@ -134,7 +134,8 @@ static int read_bases(struct changes *changes, bool skims, struct error *err)
         struct stat file;
         AUTO_CLOSE int record = held_read_base(&changes->store, name, &base, path);
 
-        if (record < 0 && record != -EBADMSG && record != -ENOENT && record != -ENXIO)
+        if (record < 0 && record != -EBADMSG && record != -ENOENT && record != -ENXIO &&
+            record != -ELOOP)
             return error_code(err, -record, "cannot read %s/base/%s", changes->store_path, name);
         if (record < 0 || !path_is_plain(path) || strcmp(held_base_name(path).text, name) != 0) {
             unlinkat(changes->store.bases, name, 0);

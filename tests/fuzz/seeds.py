@@ -166,18 +166,28 @@ def fuse() -> list[bytes]:
     config += [call(12, one, one, b"config.lock\0config\0"), create(1, b"index"), create(0, b"i")]
     escapes = [lookup(0, b"out"), lookup(1, b"file"), lookup(0, b"dir"), lookup(2, b"hidden")]
     escapes += [call(12, top, top, b"dir\0other\0"), setattr(1, 0x30), lookup(0, b"shadow")]
-    questions = [b"q" + pack("<III4x32x", kind, kind % 4, 2) + b"file" for kind in (5, 6, 7, 9)]
+    questions = [b"q" + pack("<III4x32x", kind, kind % 4, 2) + b"file" for kind in (7, 8, 9, 11)]
     last = (1 << 63) - 1
     locks = [lock(0, 0, 9), lock(1, 3, 4), lock(2, 6, 6), lock(0, 1 << 30, 1 << 30)]
     locks += [lock(1, 0, last, 1), lock(1, 0, 9, opcode=31), lock(0, 0, 0, 2), lock(2, 0, last)]
+    held = [lookup(0, b"dir"), lookup(1, b"held"), call(14, two, pack("<Q", 2)), write(3, b"x")]
+    held += [
+        call(12, top, one, b"file\0held\0"),
+        call(12, top, top, b"dir\0other\0"),
+        listing,
+        b"s",
+    ]
     return [
+        *(script(mode, *share(b"0"), *held) for mode in (b"v", b"p")),
+        *(script(b"v", b"g", *share(b"0"), *steps) for steps in (names, config, escapes)),
+        script(b"v", *share(b"0"), lookup(0, b"file"), *opened),
         script(*share(b"0"), create(0, b"a-shm"), *locks, call(61, top), notices, call(50, top)),
         script(*share(b"0"), create(0, b"new"), *data, *attributes, call(18, one, two, bytes(16))),
         script(
             *share(b"0"), *names, call(51, top, pack("<II8x", 2, 0o600)), call(30, top, bytes(16))
         ),
         script(b"g", *share(b"0"), *config),
-        script(*share(b"0"), *escapes, *questions, b"q" + pack("<III4x32x", 6, 0, 0) + b"link"),
+        script(*share(b"0"), *escapes, *questions, b"q" + pack("<III4x32x", 8, 0, 0) + b"link"),
         script(*share(b"0"), listing, notices, b"h", notices, b"h1", call(3, top, bytes(16))),
         script(*share(b"0"), create(0, b"new"), lookup(0, b"dir"), b"s", *data[:2], listing),
         script(*share(b"0"), create(0, b"new"), lookup(0, b"dir"), b"s" + pack("<HB", 290, 1)),

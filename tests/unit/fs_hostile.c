@@ -250,6 +250,14 @@ TEST(random_requests_change_nothing_in_a_read_only_share)
     HOST(PICTURE("ws out") " | cmp - before");
 }
 
+TEST(random_requests_change_nothing_under_review)
+{
+    HOST(TARGETS PICTURE("ws out") " >before");
+    serve("{\"workspace-mode\": \"review\"}");
+    send_random_requests();
+    HOST(PICTURE("ws out") " | cmp - before; test $(find home/box/held/new | wc -l) -gt 3");
+}
+
 /* The supervisor's answer to a server that has fallen. */
 static int ask(struct shares *shares, int channel, struct fs_message question)
 {

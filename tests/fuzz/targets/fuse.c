@@ -2,7 +2,8 @@
  * The file server with its guard and its history, and the supervisor's answers to it. Nothing
  * changes outside the workspace, and no reply shows a hidden file or one outside the shares.
  * Landlock does not help the server here: all of these lie in the one directory that it allows.
- * Whatever the guest does, the journal can be read afterwards.
+ * Whatever the guest does, the journal can be read afterwards. A script that begins with "v" is in
+ * review mode, and changes nothing in the workspace either.
  */
 #include <fcntl.h>
 #include <poll.h>
@@ -58,6 +59,7 @@ void fuzz_setup(void)
     spec.undo_limit = UNDO_LIMIT;
     setenv("AGENTVM_HOME", pool_format(&pool, "%s/home", top), true);
     APPEND(&pool, &spec.hides, "hidden");
+    APPEND(&pool, &spec.held_back, "held");
     APPEND(&pool, &spec.shadows, "shadow");
     fuzz_clear(AT("ws"));
     fuzz_clear(AT("ro"));
@@ -68,6 +70,7 @@ void fuzz_setup(void)
     fuzz_write(AT("single"), "text");
     require(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, channel) == 0);
     require((shares = shares_open(&spec, &fuzz_error)));
+    require(shares_open_stores(shares, NULL, &fuzz_error) == 0);
     require(shares_open_history(shares, "fuzz", &fuzz_error) == 0);
     require(shares_serve(shares, channel[0], &fuzz_error) == 0);
     fs = container_of(guest_create(&fs_ops, channel[1]), struct fs, device);
@@ -82,6 +85,7 @@ static void fill_workspace(void)
     fuzz_clear(AT("ws"));
     fuzz_clear(AT("ws/dir"));
     fuzz_write(AT("ws/file"), "text");
+    fuzz_write(AT("ws/dir/held"), "text");
     fuzz_write(AT("ws/dir/hidden"), FUZZ_SECRET);
     require(symlink("../outside", AT("ws/out")) == 0);
     require(symlink("../outside/file", AT("ws/link")) == 0);
@@ -163,7 +167,8 @@ static void ask_supervisor(struct input step)
     message.text[sizeof(message.text) - 1] = '\0';
     message.share %= shares_count(shares);
     require(fd_send(channel[1], &message, fs_message_size(&message), NULL, 0, 0) == 0);
-    if (message.kind == FS_LOCKED && message.value & FS_NO_ANSWER)
+    if ((message.kind == FS_LOCKED && message.value & FS_NO_ANSWER) || message.kind == FS_REFUSED ||
+        message.kind == FS_UNKEPT || message.kind == FS_HELD)
         return;
     require(fd_receive(channel[1], &message, sizeof(message), &received, 0) > 0);
     if (received.count && read(*received.fds, text, sizeof(text)) == strlen(FUZZ_SECRET))
@@ -225,19 +230,57 @@ static void read_and_clear_history(void)
     }
 }
 
+static void clear_store(void)
+{
+    const struct held *store = &fs->shares[0].store;
+    AUTO_FREE char *new = must_format("%s/.", fd_path(store->new).text);
+    AUTO_FREE char *bases = must_format("%s/.", fd_path(store->bases).text);
+
+    fuzz_clear(new);
+    fuzz_clear(bases);
+}
+
+/* Of all that fill_workspace and add_repository make, or of their directories. */
+static uint64_t stamp_workspace(void)
+{
+    static const char *const paths[] = {
+        AT("ws"),      AT("ws/file"),      AT("ws/dir"),        AT("ws/dir/held"),
+        AT("ws/.git"), AT("ws/.git/HEAD"), AT("ws/.git/config")};
+    uint64_t sum = 0;
+
+    for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
+        struct stat file = {0};
+
+        lstat(paths[i], &file);
+        sum += clock_ns_of(file.st_ctim) + file.st_mode + file.st_nlink + (uint64_t)file.st_size;
+    }
+    return sum;
+}
+
+static void send_and_watch(struct input step)
+{
+    uint64_t before = fs->shares[0].holds_all ? stamp_workspace() : 0;
+
+    send_request(step);
+    assert(!before || stamp_workspace() == before);
+}
+
 void fuzz_one(struct input *script)
 {
     struct input step;
-    bool alive = true;
+    bool alive = true, is_first = true;
 
     id_count = 0;
     memset(ids, 0, sizeof(ids));
     fill_workspace();
     begin_run();
     guest_start(&fs->device);
-    for (char letter; alive && (letter = input_step(script, &step));) {
+    fs->shares[0].holds_all = false;
+    for (char letter; alive && (letter = input_step(script, &step)); is_first = false) {
         if (letter == 'r')
-            send_request(step);
+            send_and_watch(step);
+        else if (letter == 'v')
+            fs->shares[0].holds_all |= is_first;
         else if (letter == 'q')
             ask_supervisor(step);
         else if (letter == 's')
@@ -254,6 +297,7 @@ void fuzz_one(struct input *script)
     forget_all();
     guest_stop(&fs->device);
     read_and_clear_history();
+    clear_store();
     for (size_t i = 0; i < ARRAY_SIZE(untouchable); i++)
         assert(fuzz_stamp(untouchable[i]) == stamps[i]);
 }
