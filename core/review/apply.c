@@ -1,23 +1,16 @@
 /*
- * Each file is written beside its place, synced, and renamed in. The store keeps all that it
- * has until the end, so an apply that is cut off is finished by the next. Every change goes through
- * a journal, so that `undo` can take it back. Steps return a negative errno.
+ * The order in which changes are written, and which are refused. The store keeps all that it has
+ * until the end, so an apply that is cut off is finished by the next.
  */
 #include "core/review/apply.h"
 
 #include <fcntl.h>
-#include <libgen.h>
-#include <sys/file.h>
+#include <signal.h>
 
 #include "base/fd.h"
-#include "base/file.h"
 #include "base/log.h"
-#include "base/paths.h"
-#include "base/text.h"
 #include "core/review/repository.h"
-#include "core/review/stage.h"
-#include "history/journal.h"
-#include "history/store.h"
+#include "core/review/writer.h"
 
 /* A repository is whole at every moment: its objects arrive before what refers to them. */
 enum pass {
@@ -38,15 +31,11 @@ const struct shape applied_shape = SHAPE(applied,
     MEMBER(applied, kind, "kind", MEMBER_SPARSE));
 /* clang-format on */
 
-struct writer {
+struct application {
+    struct writer writer;
     struct pool *pool;
-    struct changes *changes;
-    struct guard *guard;
     struct map halted; /* by git directory: why no more of it is written, or "" */
-    struct journal journal;
-    struct journal_change change;
-    bool force;
-    char surveyed[PATH_MAX]; /* the directory that was entered last */
+    struct applied *applied;
 };
 
 static int pass_of(const struct path_change *change)
@@ -59,267 +48,11 @@ static int pass_of(const struct path_change *change)
     return change->guest.mode && strstr(change->path, "/objects/") ? OBJECTS : OTHER_METADATA;
 }
 
-static int result_of(int returned)
-{
-    return returned < 0 ? -errno : 0;
-}
-
-static int finish(struct writer *writer, int result)
-{
-    return journal_finish(&writer->change, result);
-}
-
-static int remove_at(struct writer *writer, struct journal_place at, int flags)
-{
-    return finish(writer, journal_remove(&writer->journal, &writer->change, at)
-                              ?: result_of(unlinkat(at.directory, at.name, flags)));
-}
-
-/* A mode that would keep its files out is set last. Until then the store has it as still to do. */
-static mode_t first_mode(struct writer *writer, struct path_change *own)
-{
-    struct held_base interim = {.stamp.mode = S_IFDIR | S_IRWXU};
-
-    if (!own || !S_ISDIR(own->guest.mode))
-        return ACCESSPERMS;
-    own->is_applied = true;
-    if ((own->wanted & (S_ISVTX | S_IRWXU | S_IWGRP | S_IWOTH)) == S_IRWXU)
-        return own->wanted & ACCESSPERMS;
-    held_write_base(&writer->changes->store, own->path, interim, -1, "");
-    return S_IRWXU;
-}
-
-static int make_directory(struct writer *writer, const struct guard_path *path)
-{
-    const char *relative = guard_path_relative(path);
-    AUTO_CLOSE int parent = changes_open_parent(writer->changes, false, relative);
-    struct path_change *own = (struct path_change *)map_get(&writer->changes->by_path, relative);
-    struct journal_place at = {parent, paths_name(relative), relative};
-    struct stat file;
-
-    if (fstatat(parent, at.name, &file, AT_SYMLINK_NOFOLLOW) == 0)
-        return S_ISDIR(file.st_mode) ? 0 : -ENOTDIR;
-
-    int result = guard_may_create(writer->guard, path, S_IFDIR, NULL);
-    if (result < 0)
-        return result;
-    result = finish(writer, journal_make(&writer->journal, &writer->change, at)
-                                ?: result_of(mkdirat(parent, at.name, first_mode(writer, own))));
-    if (result < 0 && own)
-        own->is_applied = false;
-    return result;
-}
-
-static int set_directory_mode(struct writer *writer, const struct path_change *change)
-{
-    AUTO_CLOSE int fd =
-        changes_open_path(writer->changes, false, change->path, O_PATH | O_DIRECTORY);
-    struct stat file;
-
-    if (fd < 0 || fstat(fd, &file) < 0)
-        return -errno;
-
-    mode_t mode = (change->wanted & ALLPERMS) | (file.st_mode & S_ISGID);
-    if (mode == (file.st_mode & ALLPERMS))
-        return 0;
-    return finish(writer, journal_alter(&writer->journal, &writer->change, fd, change->path)
-                              ?: result_of(chmod(fd_path(fd).text, mode)));
-}
-
-/* Makes the directory and those above it where missing, and lets the guard survey each. */
-static int enter(struct writer *writer, const char *directory)
-{
-    AUTO_FREE char *copy = must_format("%s", directory);
-    struct guard_path path;
-
-    if (strcmp(writer->surveyed, directory) == 0)
-        return 0;
-
-    int result = guard_path_init(&path, &writer->changes->root, "");
-    for (char *rest = strcmp(copy, ".") == 0 ? NULL : copy; result >= 0;) {
-        if (writer->guard->git && (result = guard_survey(writer->guard, &path)) < 0)
-            break;
-        if (!rest) {
-            snprintf(writer->surveyed, sizeof(writer->surveyed), "%s", directory);
-            return 0;
-        }
-        result = guard_path_append(&path, strsep(&rest, "/")) ?: make_directory(writer, &path);
-    }
-    return result;
-}
-
-static int judge(enum guard_kind kind, const struct guard_path *path, int staged)
-{
-    AUTO_CLOSE int existing = guard_path_open(path, O_RDONLY | O_NONBLOCK);
-    struct guard_content before = {existing < 0 ? must_alloc(1) : NULL, 0}, after = {0};
-    int result = existing < 0 ? 0 : guard_read(existing, &before);
-
-    if (result == 0 && (result = guard_read(staged, &after)) == 0) {
-        guard_amend(kind, path, before, &after);
-        result = guard_judge(kind, path, before, after);
-    }
-    if (result == 0 && (pwrite(staged, after.bytes, after.size, 0) != (ssize_t)after.size ||
-                        ftruncate(staged, (off_t)after.size) < 0))
-        result = -EIO;
-    free(before.bytes);
-    free(after.bytes);
-    return result;
-}
-
-static int draft_file(struct journal_place at, int staged, mode_t mode)
-{
-    AUTO_CLOSE int draft =
-        openat(at.directory, at.name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR);
-    struct error err;
-
-    if (draft < 0)
-        return -errno;
-
-    int result = file_copy_sparse(staged, draft, &err) < 0
-                     ? -err.code
-                     : result_of(fchmod(draft, mode & ACCESSPERMS) ?: fsync(draft));
-    if (result < 0)
-        unlinkat(at.directory, at.name, 0);
-    return result;
-}
-
-static int move(struct writer *writer, struct journal_place from, struct journal_place to,
-                unsigned flags)
-{
-    return finish(writer, journal_move(&writer->journal, &writer->change, from, to, flags)
-                              ?: result_of(renameat2(from.directory, from.name, to.directory,
-                                                     to.name, flags)));
-}
-
-/* Whether the user has saved it in the last seconds. Not by its ctime, which its other names share.
- */
-static bool is_overtaken(const struct writer *writer, const struct path_change *change,
-                         struct journal_place at)
-{
-    struct stat now;
-
-    if ((writer->force && !change->part && !change->is_merged && !change->is_partial) ||
-        fstatat(at.directory, at.name, &now, AT_SYMLINK_NOFOLLOW) < 0 || S_ISDIR(now.st_mode))
-        return false;
-    return !stamp_equals(&change->host,
-                         &(struct stamp){(uint64_t)now.st_size, now.st_mtim, .mode = now.st_mode});
-}
-
-/* Git's own files go by way of git's lock. Whatever happens, the draft is gone afterwards. */
-static int put_in_place(struct writer *writer, const struct path_change *change,
-                        struct journal_place draft, struct journal_place to)
-{
-    AUTO_FREE char *lock_path = must_format("%s.lock", to.path);
-    struct journal_place lock = {to.directory, paths_name(lock_path), lock_path};
-    int result = 0;
-
-    if (change->part > PART_OBJECT && (result = move(writer, draft, lock, RENAME_NOREPLACE)) == 0)
-        draft = lock;
-    if (result == -EEXIST)
-        result = -EWOULDBLOCK;
-    if (result == 0)
-        result = is_overtaken(writer, change, to) ? -ESTALE : move(writer, draft, to, 0);
-    if (result < 0)
-        remove_at(writer, draft, 0);
-    return result;
-}
-
-static int write_entry(struct writer *writer, const struct path_change *change,
-                       const struct guard_path *path, int parent)
-{
-    struct staged_name in_stage = stage_name(change, SIDE_WANTED);
-    const char *name = in_stage.text;
-    int stage = writer->changes->stage;
-    AUTO_CLOSE int staged = S_ISREG(change->wanted) ? openat(stage, name, O_RDWR | O_CLOEXEC) : -1;
-    char target[PATH_MAX] = "";
-
-    if (staged < 0 && readlinkat(stage, name, target, sizeof(target) - 1) < 0)
-        return -errno;
-
-    int result = guard_may_create(writer->guard, path, change->wanted & S_IFMT, target);
-    if (result > GUARD_FREE)
-        result = judge((enum guard_kind)result, path, staged);
-    if (result < 0)
-        return result;
-
-    const char *relative = guard_path_relative(path);
-    struct journal_place to = {parent, paths_name(relative), relative};
-    AUTO_FREE char *draft_path =
-        must_format("%.*s" GUARD_DRAFT, (int)(to.name - relative), relative);
-    struct journal_place draft = {parent, paths_name(draft_path), draft_path};
-
-    if (faccessat(parent, GUARD_DRAFT, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
-        remove_at(writer, (struct journal_place){parent, GUARD_DRAFT, draft_path}, 0);
-    result = journal_make(&writer->journal, &writer->change, draft);
-    if (result == 0 && staged >= 0)
-        result = draft_file(draft, staged, change->wanted);
-    else if (result == 0)
-        result = result_of(symlinkat(target, parent, draft.name));
-    return finish(writer, result) ?: put_in_place(writer, change, draft, to);
-}
-
 /* Whether the host has something there that a rename cannot replace. */
 static bool needs_room(const struct path_change *change)
 {
     return change->host.mode &&
            (!change->guest.mode || S_ISDIR(change->guest.mode) != S_ISDIR(change->host.mode));
-}
-
-static bool has_unapplied_below(const struct changes *changes, const struct path_change *directory)
-{
-    for (size_t i = directory->number + 1;
-         i < changes->items.count && text_begins(changes->items.items[i]->path, directory->path);
-         i++) {
-        const struct path_change *change = changes->items.items[i];
-
-        if (change->weight == WEIGHT_REAL && !change->is_applied &&
-            guard_below(change->path, directory->path))
-            return true;
-    }
-    return false;
-}
-
-static int remove_hosts(struct writer *writer, const struct path_change *change)
-{
-    AUTO_CLOSE int parent = changes_open_parent(writer->changes, false, change->path);
-    struct journal_place at = {parent, paths_name(change->path), change->path};
-
-    if (parent < 0)
-        return -errno;
-    if (!writer->force && workspace_file_is_in_use(parent, at.name))
-        return -EWOULDBLOCK;
-    if (is_overtaken(writer, change, at))
-        return -ESTALE;
-    *writer->surveyed = '\0';
-
-    int result = remove_at(writer, at, S_ISDIR(change->host.mode) ? AT_REMOVEDIR : 0);
-    /* It stays for the files that the host has added. */
-    if (result == -ENOTEMPTY && !change->guest.mode &&
-        !has_unapplied_below(writer->changes, change))
-        return 0;
-    return result == -ENOENT ? 0 : result;
-}
-
-static int write_guests(struct writer *writer, const struct path_change *change)
-{
-    const char *target = change->lands_at ?: change->path;
-    AUTO_FREE char *copy = must_format("%s", target);
-    struct guard_path path;
-
-    if (S_ISDIR(change->guest.mode))
-        return enter(writer, target);
-
-    int result =
-        guard_path_init(&path, &writer->changes->root, target) ?: enter(writer, dirname(copy));
-    if (result < 0)
-        return result;
-
-    AUTO_CLOSE int parent = changes_open_parent(writer->changes, false, target);
-    if (parent < 0)
-        return -errno;
-    if (!writer->force && workspace_file_is_in_use(parent, paths_name(target)))
-        return -EWOULDBLOCK;
-    return write_entry(writer, change, &path, parent);
 }
 
 static const char *reason_for(int result)
@@ -334,24 +67,24 @@ static const char *reason_for(int result)
 }
 
 /* Why it is not even tried, or NULL. A repository is planned when its objects are in place. */
-static const char *objection_to(struct writer *writer, const struct path_change *change,
-                                struct applied *applied)
+static const char *objection_to(struct application *job, const struct path_change *change)
 {
     struct error err;
 
     if (change->objection || change->is_hidden)
         return change->objection ?: "it is hidden";
-    if (change->part > PART_OBJECT && !map_get(&writer->halted, change->git_dir))
-        map_put(writer->pool, &writer->halted, change->git_dir,
-                repository_plan(writer->changes, change->git_dir, &applied->notes, &err) < 0
-                    ? pool_format(writer->pool, "%s", err.text)
+    if (change->part > PART_OBJECT && !map_get(&job->halted, change->git_dir))
+        map_put(job->pool, &job->halted, change->git_dir,
+                repository_plan(job->writer.changes, change->git_dir, &job->applied->notes, &err) <
+                        0
+                    ? pool_format(job->pool, "%s", err.text)
                     : "");
     if (change->part) {
-        const char *halted = map_get(&writer->halted, change->git_dir);
+        const char *halted = map_get(&job->halted, change->git_dir);
 
         return halted && *halted ? halted : NULL;
     }
-    if (writer->force)
+    if (job->writer.force)
         return NULL;
     if (change_conflicts(change))
         return change->base.flags & HELD_UNREAD
@@ -360,54 +93,52 @@ static const char *objection_to(struct writer *writer, const struct path_change 
     return change->is_stranded ? "the sandbox has moved it to a path that is refused" : NULL;
 }
 
-static void report(struct writer *writer, struct path_change *change, const char *reason,
-                   struct applied *applied)
+static void report(struct application *job, struct path_change *change, const char *reason)
 {
     change->is_applied = !reason;
     change->is_chosen = false;
     if (!change_is_of_file(change))
         return;
     if (reason)
-        APPEND(writer->pool, &applied->refused,
-               POOL_COPY(writer->pool, (struct refusal){change->path, reason}));
+        APPEND(job->pool, &job->applied->refused,
+               POOL_COPY(job->pool, (struct refusal){change->path, reason}));
     else if (!change->is_left)
-        APPEND(writer->pool, &applied->paths, change->lands_at ?: change->path);
+        APPEND(job->pool, &job->applied->paths, change->lands_at ?: change->path);
     if (!reason && change->is_merged)
-        APPEND(writer->pool, &applied->merged, change->path);
+        APPEND(job->pool, &job->applied->merged, change->path);
 }
 
 /* A change of type is tried twice: for the removal, and for the writing. */
-static void apply_one(struct writer *writer, struct path_change *change, bool removes,
-                      struct applied *applied)
+static void apply_one(struct application *job, struct path_change *change, bool removes)
 {
-    const char *reason = objection_to(writer, change, applied);
+    const char *reason = objection_to(job, change);
     sigset_t all, before;
     int result = 0;
 
     sigfillset(&all); /* so that Ctrl-C leaves no draft */
     sigprocmask(SIG_BLOCK, &all, &before);
     if (!reason && !change->is_left)
-        result = removes ? remove_hosts(writer, change) : write_guests(writer, change);
+        result = removes ? writer_remove(&job->writer, change) : writer_write(&job->writer, change);
     sigprocmask(SIG_SETMASK, &before, NULL);
 
     if (result < 0 && result != -EPERM && change->part && change_is_of_file(change))
-        map_put(writer->pool, &writer->halted, change->git_dir,
-                pool_format(writer->pool, "it has to wait for %s", change->path));
+        map_put(job->pool, &job->halted, change->git_dir,
+                pool_format(job->pool, "it has to wait for %s", change->path));
     if (reason || result < 0 || !removes || !change->guest.mode)
-        report(writer, change, result < 0 ? reason_for(result) : reason, applied);
+        report(job, change, result < 0 ? reason_for(result) : reason);
 }
 
-static void apply_pass(struct writer *writer, int pass, struct applied *applied)
+static void apply_pass(struct application *job, int pass)
 {
-    struct path_change **items = writer->changes->items.items;
-    size_t count = writer->changes->items.count;
+    struct path_change **items = job->writer.changes->items.items;
+    size_t count = job->writer.changes->items.count;
 
     for (size_t i = count; i--;)
         if (items[i]->is_chosen && pass_of(items[i]) == pass && needs_room(items[i]))
-            apply_one(writer, items[i], true, applied);
+            apply_one(job, items[i], true);
     for (size_t i = 0; i < count; i++)
         if (items[i]->is_chosen && pass_of(items[i]) == pass)
-            apply_one(writer, items[i], false, applied);
+            apply_one(job, items[i], false);
 }
 
 static int compare_texts(const void *left, const void *right)
@@ -421,31 +152,25 @@ static int compare_refusals(const void *left, const void *right)
                   (*(const struct refusal *const *)right)->path);
 }
 
-static void free_writer(struct writer *writer)
+static void end_application(struct application *job)
 {
-    journal_close(&writer->journal);
-    fd_close(&writer->journal.runs);
+    writer_close(&job->writer);
 }
 
 int apply_changes(struct changes *changes, bool force, struct applied *applied, struct error *err)
 {
-    struct pool *pool = changes->pool;
-    struct journal_cue cue = {UINT64_MAX, "apply", .run = clock_wall_ns()};
-    __attribute__((cleanup(free_writer))) struct writer writer = {
-        pool, changes, &changes->guard, .journal = {-1, &cue, .is_one_step = true}, .force = force};
+    __attribute__((cleanup(end_application))) struct application job = {.pool = changes->pool,
+                                                                        .applied = applied};
 
-    if (changes->record)
-        history_prune(record_spec(pool, changes->record)->undo_limit);
-    if ((writer.journal.runs =
-             history_open_writer(pool, changes->root.fd, "", &(const char *){NULL}, err)) < 0)
+    if (writer_open(&job.writer, changes, force, err) < 0)
         return -1;
     for (int pass = 0; pass < PASSES; pass++)
-        apply_pass(&writer, pass, applied);
+        apply_pass(&job, pass);
     for (size_t i = changes->items.count; i--;) {
         struct path_change *change = changes->items.items[i];
 
         if (change->is_applied && S_ISDIR(change->guest.mode) && !change->is_left)
-            change->is_applied = set_directory_mode(&writer, change) == 0;
+            change->is_applied = writer_set_directory_mode(&job.writer, change) == 0;
     }
     if (applied->paths.count)
         qsort(applied->paths.items, applied->paths.count, sizeof(void *), compare_texts);

@@ -57,14 +57,15 @@ struct path_change {
 
     enum weight weight;
     bool has_base, is_hidden;
-    bool is_git;    /* a repository's metadata */
-    bool host_runs; /* it would be held back in a live share */
-    bool host_changed;
-    bool is_merged;  /* so that the host's change is no conflict */
-    bool is_meant;   /* by the user's paths */
-    bool is_chosen;  /* the same, and real */
-    bool is_ignored; /* by git */
-    bool is_partial; /* only some of its hunks are wanted */
+    bool is_git;       /* a repository's metadata */
+    bool host_runs;    /* it would be held back in a live share */
+    bool is_outdated;  /* the host no longer has the base */
+    bool host_changed; /* the same, and that stands in the way */
+    bool is_merged;    /* so that the host's change is no conflict */
+    bool is_meant;     /* by the user's paths */
+    bool is_chosen;    /* the same, and real */
+    bool is_ignored;   /* by git */
+    bool is_partial;   /* only some of its hunks are wanted */
     bool is_applied, is_released;
     const char *objection; /* why apply refuses it, whatever --force says */
     bool is_stranded;      /* the source of a rename whose other half is refused */

@@ -191,6 +191,8 @@ static void remove_old_drafts(const struct changes *changes)
 /* What has become of the guest's side of a repository. Its files go all together, or none does. */
 struct repository_fate {
     bool is_pending, is_applied, has_moot;
+    bool
+        is_outdated; /* until then the guest keeps its index, which spares git reading every file */
     bool stays_apart; /* the guest has a branch, a HEAD or an index that the host has not taken */
 };
 
@@ -220,15 +222,23 @@ static struct map find_fates(struct changes *changes)
             continue;
 
         struct repository_fate *fate = fate_of(changes, &fates, change);
-        fate->is_applied |= change->is_applied;
+        fate->is_applied |= change->is_applied && change->part;
         fate->stays_apart |=
             change->part <= PART_HEAD &&
             (change->weight == WEIGHT_SETTLED || (change->is_applied && is_passed_over(change)));
-        fate->is_pending |= (change->weight == WEIGHT_REAL && !change->is_applied) ||
-                            repository_is_lock(change->path);
+        fate->is_outdated |= change->is_outdated;
+        fate->is_pending |=
+            (change->part && change->weight == WEIGHT_REAL && !change->is_applied) ||
+            repository_is_lock(change->path);
         fate->has_moot |= change->weight == WEIGHT_MOOT;
     }
     return fates;
+}
+
+static bool follows_host_again(const struct repository_fate *fate)
+{
+    return !fate->is_pending && !fate->stays_apart &&
+           (fate->is_applied || (fate->is_outdated && !fate->has_moot));
 }
 
 /* Returns whether it has left the store. */
@@ -241,7 +251,7 @@ static bool settle(struct changes *changes, const struct path_change *change, st
         rebase(changes, change, SIDE_WANTED, 0);
     if (change->is_partial)
         return false;
-    if (fate && !fate->is_pending && !fate->stays_apart && (fate->is_applied || !fate->has_moot))
+    if (fate && follows_host_again(fate) && (change->part || change->weight == WEIGHT_MOOT))
         return release_file(changes, change, reads);
     if (fate && change->part != PART_OBJECT && change->part != PART_PLAIN) {
         bool is_unpacked =

@@ -7,6 +7,7 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/paths.h"
 
 #define SHOWN "shown"
 #define SHOWN_SIZE_MAX (4 * GIB)
@@ -87,6 +88,13 @@ int shown_record(const struct changes *changes, bool with_lines, struct error *e
     return result;
 }
 
+/* A ticket's guest has a repository's .git as a share of its own. */
+static bool is_hook(const struct changes *changes, const struct path_change *change)
+{
+    return change->host_runs && change->guest.mode &&
+           (change->is_git || strcmp(paths_name(changes->root.host), ".git") == 0);
+}
+
 int shown_check(struct changes *changes, struct error *err)
 {
     struct shown shown;
@@ -98,7 +106,7 @@ int shown_check(struct changes *changes, struct error *err)
 
         if (showing == UNSEEN)
             change->objection = "the guest has changed it since the last `diff`: look again";
-        else if (showing == LISTED && change->is_git && change->host_runs && change->guest.mode)
+        else if (showing == LISTED && is_hook(changes, change))
             change->objection = "git on the host would run it: read it with `diff` first";
     }
     return 0;

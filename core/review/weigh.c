@@ -235,6 +235,7 @@ void weigh_change(struct changes *changes, struct path_change *change)
         change->base.flags & HELD_UNREAD ||
         !(is_untouched(change, &host) || sides_agree(changes, change, SIDE_BASE, SIDE_HOST)) ||
         (S_ISDIR(host.st_mode) && !S_ISDIR(type) && !S_ISDIR(change->base.stamp.mode));
+    change->is_outdated = change->host_changed;
     change->host_changed &= !S_ISDIR(type) || type_of(&change->host);
     if (S_ISDIR(type))
         change->weight = weigh_directory(change);

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "core/review/review.h"
 #include "core/work/worktree.h"
 
 /* clang-format off */
@@ -107,7 +108,13 @@ static int check_worktree(struct worktree_summary summary, struct error *err)
 int work_check_pushed(const struct ticket *ticket, struct error *err)
 {
     struct texts worktrees = {0}, entries = {0};
+    struct texts held = review_list_held(ticket->pool, ticket->directory, 0);
 
+    if (held.count)
+        return error_of(
+            err, ERROR_REFUSED,
+            "a change to %s is held back: `agentvm-kvm apply %s` writes it, and --force drops it",
+            held.items[0], ticket->directory);
     FOR_EACH (repository, ticket->repositories) {
         if (check_worktree(worktree_summarize(ticket, repository), err) < 0)
             return error_as(err, ERROR_REFUSED);

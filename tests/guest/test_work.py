@@ -108,6 +108,12 @@ def test_destroy_keeps_unpushed_work(ticket):
     assert b"running" in ticket.agentvm.run("status", NAME).stdout
 
 
+def test_destroy_keeps_a_change_that_is_held_back(ticket):
+    ticket.guest("echo x >idle/.envrc")
+    assert "idle/.envrc is held back" in refusal(ticket.agentvm, "destroy", NAME)
+    ticket.agentvm.run("discard", NAME, "--", "idle")
+
+
 def test_pr_pushes_nothing_without_gh_or_to_a_remote_that_the_guest_chose(ticket):
     said = refusal(ticket.agentvm, "pr", NAME, env={"PATH": str(ticket.home / "bin")})
     assert "install it, and run `gh auth login`" in said
