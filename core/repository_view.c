@@ -2,7 +2,7 @@
 
 #include "base/paths.h"
 
-#define COMMITS_MAX "100" /* that are listed for one branch */
+#define COMMITS_MAX "--max-count=100" /* that are listed for one branch */
 #define BRANCHES "/refs/heads/"
 
 static struct texts split_lines(struct pool *pool, char *text)
@@ -88,8 +88,8 @@ const char *repository_parse_id(struct pool *pool, const char *text)
 struct texts repository_list_commits(struct pool *pool, struct git git, const char *tip,
                                      struct texts except)
 {
-    struct texts words = texts_concat(
-        pool, TEXTS("rev-list", "--oneline", "--max-count=" COMMITS_MAX, tip, "--not"), except);
+    struct texts words =
+        texts_concat(pool, TEXTS("rev-list", "--oneline", COMMITS_MAX, tip, "--not"), except);
 
     APPEND(pool, &words, NULL);
     return repository_ask(pool, git, words.items);
