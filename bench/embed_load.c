@@ -62,6 +62,30 @@ static void time_stream(const struct agentvm_sandbox *sandbox, const char *size)
     agentvm_command_close(command);
 }
 
+/* The nanoseconds from a launch to the first output, each with one spare that is ready. */
+static void time_spares(unsigned long count)
+{
+    while (count--) {
+        require(agentvm_pool_resize(options, 1, &error) == 0);
+        sleep(1); /* for what the one before has left to do */
+
+        uint64_t started = clock_ns();
+        struct agentvm_sandbox *sandbox = agentvm_launch(NULL, options, &error);
+        struct agentvm_command *command =
+            sandbox ? agentvm_spawn(agentvm_name(sandbox), WORDS("echo", "x"), NULL, NULL, &error)
+                    : NULL;
+        char first;
+
+        require(command && read(agentvm_command_fd(command, AGENTVM_STDOUT), &first, 1) == 1 &&
+                first == 'x');
+        printf("%lu\n", clock_ns() - started);
+        agentvm_command_close(command);
+        agentvm_release(sandbox);
+        sleep(1); /* for the spare that this starts to be found */
+    }
+    require(agentvm_pool_resize(options, 0, &error) == 0);
+}
+
 /* Descriptors, bytes of the heap in use, and resident pages. */
 static void print_usage(void)
 {
@@ -90,13 +114,17 @@ static void cycle_sandboxes(unsigned long count)
     }
 }
 
-/* Usage: embed-load true|stream|cycle COUNT [OPTION...] */
+/* Usage: embed-load true|stream|cycle|spare COUNT [OPTION...] */
 int main(int argc, char **argv)
 {
     require(argc >= 3);
     options = (const char *const *)argv + 3;
     if (strcmp(argv[1], "cycle") == 0) {
         cycle_sandboxes(strtoul(argv[2], NULL, 10));
+        return 0;
+    }
+    if (strcmp(argv[1], "spare") == 0) {
+        time_spares(strtoul(argv[2], NULL, 10));
         return 0;
     }
 

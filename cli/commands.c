@@ -7,7 +7,7 @@
 
 /* clang-format off */
 const struct cli_command cli_commands[] = {
-    {"run", "[OPTIONS] [-- CMD...]", 0, 0, SANDBOX | COMMAND, "persist name no-config", cli_run,
+    {"run", "[OPTIONS] [-- CMD...]", 0, 0, SANDBOX | COMMAND, "persist name spare no-config", cli_run,
      "boot a sandbox, run CMD or a shell, and exit with its status"},
     {"agent login", "RUNNER [OPTIONS] [-- ARGS...]", 1, 1, 0,
      "image cpus memory accel kernel without-landlock net allow deny host-port no-config",

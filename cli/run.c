@@ -6,6 +6,7 @@
 #include "core/execution.h"
 #include "core/review/review.h"
 #include "core/sandboxes.h"
+#include "core/spares.h"
 
 int cli_run_timed(const struct invocation *invocation, struct phases *phases, struct error *err)
 {
@@ -21,11 +22,14 @@ int cli_run_timed(const struct invocation *invocation, struct phases *phases, st
         return cli_agent(invocation, err);
 
     const char *kept = plan.launch.name;
+    uint64_t spare = kept ? 0 : plan.effective->spare;
+    if (kept && invocation->options.spare)
+        return error_usage(err, "--spare is for throwaways, and the sandbox %s is kept", kept);
     if (plan.effective->detach && !kept)
         return error_usage(err, "--detach needs a kept sandbox: add --persist or --name");
     if (plan.misses_repository && isatty(STDERR_FILENO))
         caller_notice(caller, "the guest has none of this repository: `--workspace .` shares it");
-    if (launch_sandbox(caller, &plan.launch, &lease, err) < 0)
+    if ((spare ? spares_launch : launch_sandbox)(caller, &plan.launch, &lease, err) < 0)
         return -1;
     *phases = lease.phases;
 
@@ -33,6 +37,8 @@ int cli_run_timed(const struct invocation *invocation, struct phases *phases, st
         session_run(caller, lease.name, kept, plan_command(caller->pool, &plan, invocation->rest),
                     plan.effective, err);
     launch_release(&lease, &(struct error){0});
+    if (spare)
+        spares_leave(caller, &plan.launch, spare);
     cli_mention_changes(caller, lease.name, &plan, began);
     if (status >= 0 && kept && !session_was_detached() && review_finish_run(caller, kept, err) < 0)
         return -1;

@@ -41,8 +41,8 @@ const struct command *launch_command(struct pool *pool, const struct options *op
     return argv.count || command.entrypoint ? POOL_COPY(pool, command) : NULL;
 }
 
-static int await_start(struct caller *caller, struct connection *connection, struct lease *lease,
-                       struct error *err)
+int launch_await(struct caller *caller, struct connection *connection, struct lease *lease,
+                 struct error *err)
 {
     for (;;) {
         AUTO_POOL struct pool pool = {0};
@@ -124,11 +124,14 @@ static int start_stopped(struct caller *caller, const struct launch *launch, str
         .record = settings_apply(caller, stored, launch, lease->name, is_suspended, NULL, err),
         .root = launch->root,
         .boots = mode != LAUNCH_CREATE,
-        .is_held = mode == LAUNCH_THROWAWAY || mode == LAUNCH_HELD || is_inspected,
+        .is_held =
+            (mode == LAUNCH_THROWAWAY && !launch->spare) || mode == LAUNCH_HELD || is_inspected,
         .is_inspected = is_inspected,
-        .quiet = caller_is_silent(caller)};
+        .quiet = caller_is_silent(caller),
+        .spare = launch->spare};
     if (!order.record)
         return -1;
+    order.record->is_spare = launch->spare;
     if (mode == LAUNCH_UPDATE)
         return state_write_record(dir, order.record, err);
     if (spawn_supervisor(caller, lease, err) < 0 ||
@@ -136,7 +139,7 @@ static int start_stopped(struct caller *caller, const struct launch *launch, str
                            &(struct fd_list){2, {dir, *lock}}, err) < 0)
         return -1;
     fd_close(lock);
-    if (await_start(caller, &lease->owner, lease, err) < 0)
+    if (!launch->in_background && launch_await(caller, &lease->owner, lease, err) < 0)
         return -1;
     if (!order.is_held)
         connection_close(&lease->owner);
@@ -190,7 +193,7 @@ static int join_running(struct caller *caller, const struct launch *launch, stru
         return extend_running(caller, launch, lease->name, dir, err);
     if (connection_request(&connection, &(struct request){.kind = REQUEST_WAIT}, NULL, err) < 0)
         return -1;
-    if (await_start(caller, &connection, lease, err) < 0) /* it is ending: we get our own try */
+    if (launch_await(caller, &connection, lease, err) < 0) /* it is ending: we get our own try */
         return err->code == ESRCH ? AGAIN : -1;
     if (launch->mode == LAUNCH_HELD)
         return error_of(err, ERROR_WRONG_STATE, "the sandbox %s is in use", lease->name);

@@ -26,6 +26,8 @@ struct launch {
     const char *project;             /* from where config files were looked for; or NULL */
     struct texts config_directories; /* of the files in `change` */
     const char *root;                /* an image made from --image, for a new sandbox to stand on */
+    const struct spare_order *spare; /* of a throwaway that nobody owns yet; or NULL */
+    bool in_background;              /* of a spare: its start is not waited for */
 };
 
 /* A hold on a sandbox. It points into no pool. */
@@ -42,6 +44,9 @@ struct lease {
 /* Returns once commands can be run. After a failure the lease needs no release. */
 int launch_sandbox(struct caller *caller, const struct launch *launch, struct lease *lease,
                    struct error *err);
+/* Its last part: passes on what the start says, until the sandbox is ready. */
+int launch_await(struct caller *caller, struct connection *connection, struct lease *lease,
+                 struct error *err);
 /* Ends a sandbox that the lease owns, and returns once its name and its ports are free. */
 int launch_release(struct lease *lease, struct error *err);
 /* Takes no memory, and does not wait: a supervisor that loses its owner cleans up by itself. */

@@ -156,7 +156,8 @@ int sandboxes_of_directory(struct pool *pool, const char *path, bool exactly, st
         return -1;
     FOR_EACH (name, all) {
         const struct record *record = sandboxes_record(pool, name, err);
-        const char *workspace = record ? record_spec(pool, record)->workspace : NULL;
+        const char *workspace =
+            record && !record->is_spare ? record_spec(pool, record)->workspace : NULL;
         size_t depth = workspace && paths_is_within(path, workspace) ? strlen(workspace) : 0;
 
         if (depth > best)

@@ -89,6 +89,18 @@ int image_keep(struct image *image, struct error *err)
     return open_directory(image, path, err);
 }
 
+bool image_is_named(const struct image *image, const char *reference)
+{
+    struct error ignored;
+    AUTO_FREE char *entry = store_entry(reference, &ignored);
+    struct image named = {.fd = -1};
+    bool is_same = entry && open_entry(&named, entry, &ignored) == 0 &&
+                   strcmp(named.digest, image->digest) == 0;
+
+    image_close(&named);
+    return is_same;
+}
+
 void image_close(struct image *image)
 {
     fd_close(&image->fd);

@@ -33,6 +33,8 @@ int image_open(struct image *image, const char *reference, bool quiet, struct er
  * which an upgrade or an uninstallation may take away. Each image is copied once.
  */
 int image_keep(struct image *image, struct error *err);
+/* Whether image_open would give this same image now. It imports nothing. */
+bool image_is_named(const struct image *image, const char *reference);
 void image_close(struct image *image);
 
 /*

@@ -63,12 +63,26 @@ struct agentvm_sandbox;
  * name      NULL for a throwaway sandbox. With a name, its root is kept for the next launch, and
  *           the call fails while it runs. Nothing else is remembered: no mount, and no rule.
  * options   Those of `agentvm-kvm create`, or NULL. Relative paths start at the working directory.
+ *           With "spare=TIME" a throwaway comes from the pool of agentvm_pool_resize, if that has
+ *           one, and its release adds one that waits so long.
  * Returns   The sandbox, ready for commands.
  * Security  The options are the whole policy. "mount", "kernel" and "env-file" name the host's
  *           files and "env=NAME" copies its variable, so build none from untrusted text.
  */
 struct agentvm_sandbox *agentvm_launch(const char *name, const char *const *options,
                                        struct agentvm_error *error);
+
+/*
+ * Starts or ends spares until `count` of them wait. A spare is a throwaway that has run nothing. It
+ * serves one agentvm_launch with these options, from any of the user's processes, or else ends by
+ * itself after its time. It does not end with this process: a count of 0 empties the pool.
+ *
+ * options   As for agentvm_launch, with "spare=TIME". Variables, rules, ports, labels and the
+ *           directory do not matter: a spare gets those of the launch that claims it.
+ * count     Up to 1,000.
+ * Security  As for agentvm_launch.
+ */
+int agentvm_pool_resize(const char *const *options, size_t count, struct agentvm_error *error);
 
 /*
  * sandbox   From agentvm_launch.

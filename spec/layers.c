@@ -41,6 +41,17 @@ struct options *layers_resolve(struct pool *pool, const struct layers *layers)
     return options_layer(pool, below, &live);
 }
 
+/* The shares are given to the user when they are mounted. */
+struct options *layers_for_spare(struct pool *pool, const struct layers *layers)
+{
+    struct options *options = layers_resolve(pool, layers), dropped = {0};
+
+    for (const struct option_row *row = option_rows; row->name; row++)
+        if (row->traits & OPTION_LIVE && row != OPTION_ROW(spec.user))
+            options_move(row, options, &dropped);
+    return options;
+}
+
 struct layers layers_add_live(struct pool *pool, struct layers layers, struct rule_list rules,
                               bool replaces)
 {

@@ -35,6 +35,8 @@ extern const struct shape change_shape;
 
 /* What is in force. */
 struct options *layers_resolve(struct pool *pool, const struct layers *layers);
+/* The part of that with which a spare is made. The rest is live, and comes with the claim. */
+struct options *layers_for_spare(struct pool *pool, const struct layers *layers);
 struct layers layers_change(struct pool *pool, struct layers layers, const struct change *change);
 /* Puts `rules` before all others, or in the place of the live ones. */
 struct layers layers_add_live(struct pool *pool, struct layers layers, struct rule_list rules,

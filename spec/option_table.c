@@ -40,6 +40,8 @@ const struct option_row option_rows[] = {
     {"persist", 0, NULL, IN_FILES, AS(switch, persist),
      "keep this workspace's sandbox between runs"},
     {"name", 0, "NAME", IN_FILES, AS(name, name), "the sandbox; a run keeps it under this name"},
+    {"spare", 0, "TIME", IN_FILES, AS(duration, spare),
+     "use a sandbox that was started beforehand, and leave one that waits so long for the next run"},
     {"label", 0, "KEY=VALUE", SANDBOX | HARMLESS | LIVE, AS(labels, spec.labels),
      "a label, by which list and prune can choose"},
     {"on-create", 0, "COMMAND", SANDBOX, AS(texts, spec.on_create),

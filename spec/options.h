@@ -18,6 +18,7 @@ struct options {
     /* Which sandbox. */
     const char *name, *agent;
     bool persist, no_config;
+    uint64_t spare;
 
     /* One command. */
     uint64_t timeout;

@@ -12,6 +12,7 @@ struct record {
     uint64_t format; /* in which it was read */
     const char *name;
     bool kept;
+    bool is_spare; /* until it is claimed */
     uint64_t created, created_ns;
     const char *image_digest; /* NULL until it has been made */
     const char *project;      /* the directory from which config files are looked for, or NULL */

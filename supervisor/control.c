@@ -68,6 +68,14 @@ bool client_is_behind(const struct client *client)
     return client->out.length;
 }
 
+pid_t client_pid(const struct client *client)
+{
+    struct ucred peer = {0};
+
+    getsockopt(client->watch.fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)});
+    return peer.pid;
+}
+
 static void drop(struct client *client)
 {
     struct client_session *session = client->session;

@@ -53,6 +53,8 @@ void client_send_error(struct client *client, const struct error *err);
 void client_finish(struct client *client, const struct reply *reply);
 /* Whether the client has yet to take something that was sent. */
 bool client_is_behind(const struct client *client);
+/* The process that connected, or 0. */
+pid_t client_pid(const struct client *client);
 
 int control_listen(struct sandbox *sandbox, struct error *err);
 /* Serves a non-blocking socket that is already connected. */

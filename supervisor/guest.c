@@ -38,7 +38,7 @@ static void send_configuration(struct sandbox *sandbox)
                   "clock", (json_int_t)clock_wall_ns(), "seed", seed[0], seed[1], seed[2], seed[3],
                   "user", command_plan_user(sandbox), "shares", describe_shares(sandbox), "shadows",
                   shape_write_list(&shape_text, &shadows), "network",
-                  network_configuration(sandbox->network));
+                  network_configuration(sandbox->network, sandbox->spec));
     AUTO_FREE char *text = json_to_text(configuration, JSON_COMPACT);
     link_send(&sandbox->guest.link,
               (struct link_header){.kind = LINK_CONFIGURE, .length = strlen(text)}, text);
@@ -125,6 +125,12 @@ static void patience_ended(struct event_timer *timer)
         error_set(&err, "the guest did not start: does its kernel have virtio-mmio and vsock?");
     limits_blame(&err, true);
     sandbox_fail(sandbox, &err);
+}
+
+void guest_configure_again(struct sandbox *sandbox)
+{
+    if (sandbox->guest.link.is_open)
+        send_configuration(sandbox);
 }
 
 void guest_forget(struct sandbox *sandbox)

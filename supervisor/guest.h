@@ -19,3 +19,5 @@ struct guest {
 void guest_expect(struct sandbox *sandbox);
 /* The machine is about to end, and the supervisor is not. */
 void guest_forget(struct sandbox *sandbox);
+/* For credentials that have come since. Init takes them before any later command. */
+void guest_configure_again(struct sandbox *sandbox);

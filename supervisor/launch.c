@@ -23,7 +23,8 @@ static int open_image(struct sandbox *sandbox, const struct launch_order *order,
 
     signal(SIGIO, abandon_import);
     fcntl(MESSAGE_OWNER_FD, F_SETOWN, getpid());
-    fcntl(MESSAGE_OWNER_FD, F_SETFL, O_NONBLOCK | O_ASYNC);
+    if (!order->spare) /* whose maker may go at once */
+        fcntl(MESSAGE_OWNER_FD, F_SETFL, O_NONBLOCK | O_ASYNC);
 
     int result = image_open(&sandbox->image, reference, order->quiet, err);
     if (result == 0 && sandbox->kept)
@@ -93,25 +94,32 @@ static const struct spec *spec_to_inspect(struct sandbox *sandbox, const struct 
     return spec;
 }
 
+static void mention_exposed(struct sandbox *sandbox)
+{
+    const char *exposed = shares_find_exposed(sandbox->shares);
+
+    if (exposed)
+        announce_notice(sandbox, NOTICE_HIDDEN,
+                        "warning: git tracks the hidden file %s: the guest can read it from the "
+                        "history, and sees it as deleted",
+                        exposed);
+}
+
 /*
  * The network comes first, as it takes the secrets out of the environment. The record is stored
  * last, so that the options of a start that failed on them are not remembered.
  */
 static int open_parts(struct sandbox *sandbox, const struct launch_order *order, struct error *err)
 {
-    if (order->boots && !(sandbox->network = network_open(sandbox, order->record, err)))
+    if (order->boots && !order->spare &&
+        !(sandbox->network = network_open(sandbox, order->record, err)))
         return -1;
     if (!(sandbox->shares = shares_open(sandbox->first_spec, err)) ||
         open_image(sandbox, order, err) < 0)
         return -1;
     sandbox->phases.image = clock_ns();
-
-    const char *exposed = order->is_inspected ? NULL : shares_find_exposed(sandbox->shares);
-    if (exposed)
-        announce_notice(sandbox, NOTICE_HIDDEN,
-                        "warning: git tracks the hidden file %s: the guest can read it from the "
-                        "history, and sees it as deleted",
-                        exposed);
+    if (!order->is_inspected && !order->spare)
+        mention_exposed(sandbox);
 
     AUTO_CLOSE int disk = open_disk(sandbox, err);
     if (disk < 0 || log_open(&sandbox->log, sandbox->dir, err) < 0)
@@ -132,14 +140,20 @@ static struct stat examine_program(void)
     return file;
 }
 
+static bool was_upgraded(const struct sandbox *sandbox)
+{
+    struct stat now = examine_program();
+
+    return now.st_ino != sandbox->program.st_ino ||
+           memcmp(&now.st_mtim, &sandbox->program.st_mtim, sizeof(now.st_mtim)) != 0;
+}
+
 /* The VMM and the devices that lie beside this program now are no longer its own. */
 void launch_wake(struct sandbox *sandbox)
 {
-    struct stat now = examine_program();
     struct error err;
 
-    if (now.st_ino != sandbox->program.st_ino ||
-        memcmp(&now.st_mtim, &sandbox->program.st_mtim, sizeof(now.st_mtim)) != 0) {
+    if (was_upgraded(sandbox)) {
         error_of(&err, ERROR_WRONG_STATE,
                  "agentvm-kvm was upgraded while %s was suspended: `agentvm-kvm start %s` goes on",
                  sandbox->name, sandbox->name);
@@ -167,6 +181,7 @@ enum call_outcome launch(struct call *call, struct error *err)
     sandbox->kept = record->kept;
     sandbox->is_stored = record->image_digest;
     sandbox->is_inspected = order->is_inspected;
+    sandbox->spare.is_waiting = order->spare;
     sandbox->dir = fd_take(&call->fds->fds[0]);
     sandbox->lock = fd_take(&call->fds->fds[1]);
     startup_adopt_owner(sandbox, call->client, order->is_held);
@@ -174,16 +189,66 @@ enum call_outcome launch(struct call *call, struct error *err)
     const struct spec *spec = record_spec(&sandbox->pool, record);
     sandbox->first_spec = sandbox->spec =
         order->is_inspected ? spec_to_inspect(sandbox, spec) : spec;
-    if (open_parts(sandbox, order, err) < 0)
+    if (open_parts(sandbox, order, err) < 0 ||
+        (order->spare && spare_offer(sandbox, order->spare, err) < 0))
         sandbox_fail(sandbox, err);
     sandbox->is_stored = sandbox->kept;
-    if (sandbox->kept) {
+    if (sandbox->kept || order->spare)
         sandbox->program = examine_program();
+    if (sandbox->kept)
         jobs_open(sandbox);
-    }
     if (order->boots)
         return CALL_HELD;
     fd_close(&sandbox->lock);
     client_finish(call->client, &(struct reply){.name = sandbox->name});
     sandbox_end(sandbox);
+}
+
+/* Secrets, proxies, the ssh-agent and git's settings are all found through it. */
+static void take_environment(struct pool *pool, struct texts variables)
+{
+    environ = pool_alloc(pool, (variables.count + 1) * sizeof(*environ));
+    for (size_t i = 0; i < variables.count; i++)
+        environ[i] = (char *)variables.items[i];
+}
+
+static int take_claim(struct sandbox *sandbox, const struct launch_order *order, struct error *err)
+{
+    struct record *record = order->record;
+
+    take_environment(&sandbox->pool, order->environment);
+    if (was_upgraded(sandbox))
+        return error_of(err, ERROR_WRONG_STATE, "agentvm-kvm was upgraded while the spare waited");
+    if (spare_check(sandbox, record, err) < 0)
+        return -1;
+    record->image_digest = sandbox->image.digest;
+    sandbox->record = record;
+    sandbox->first_spec = sandbox->spec = record_spec(&sandbox->pool, record);
+    sandbox->started = time(NULL);
+    if (!(sandbox->network = network_open(sandbox, record, err)))
+        return -1;
+    network_attach(sandbox->network, sandbox->spare.net_channel);
+    return state_write_record(sandbox->dir, record, err);
+}
+
+enum call_outcome launch_claim(struct call *call, struct error *err)
+{
+    struct sandbox *sandbox = call->sandbox;
+
+    if (!sandbox->spare.is_waiting || sandbox->state != SANDBOX_STARTING)
+        return error_of(err, ERROR_WRONG_STATE, "the sandbox %s is no spare", sandbox->name);
+    spare_withdraw(sandbox);
+    sandbox->spare.claim = call->pool;
+    call->pool = (struct pool){0};
+    if (take_claim(sandbox, call->request.launch, err) < 0)
+        sandbox_fail(sandbox, err);
+    client_send(call->client, &(struct reply){0});
+    startup_adopt_owner(sandbox, call->client, true);
+    sandbox_mention_emulation(sandbox);
+    mention_exposed(sandbox);
+    if (sandbox->spec->secrets.count || sandbox->spec->ssh_agent)
+        guest_configure_again(sandbox);
+    if (sandbox->guest.configured)
+        sandbox_configured(sandbox);
+    return CALL_HELD;
 }

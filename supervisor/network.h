@@ -37,7 +37,8 @@ int network_change(struct network *network, const struct spec *spec, bool off, s
 unsigned network_flows(const struct network *network);
 const struct denial_log *network_denials(const struct network *network);
 const struct traffic *network_traffic(struct network *network, struct pool *pool);
-/* What init needs to know: it becomes "network" in init's configuration. */
-json_t *network_configuration(struct network *network);
+/* What init needs to know: it becomes "network" in init's configuration. A spare has none
+ * yet, so `network` may be NULL. */
+json_t *network_configuration(struct network *network, const struct spec *spec);
 /* The variables that every command gets. */
 struct texts network_environment(const struct network *network, struct pool *pool);

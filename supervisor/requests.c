@@ -10,16 +10,25 @@
 #define AWAKE (~(IN(SAVING) | IN(SUSPENDED)))
 
 /* One that is only being read is stopped, as far as its user can tell. */
+static enum sandbox_state state_shown(const struct sandbox *sandbox)
+{
+    if (sandbox->is_inspected)
+        return SANDBOX_STOPPED;
+    return sandbox->spare.is_waiting && sandbox->state == SANDBOX_STARTING ? SANDBOX_SPARE
+                                                                           : sandbox->state;
+}
+
 static enum call_outcome status(struct call *call, struct error *err)
 {
     struct sandbox *sandbox = call->sandbox;
     bool emulated = sandbox->machine && machine_status(sandbox->machine)->emulated;
-    struct vitals vitals = {.pid = (uint64_t)getpid(),
-                            .started = (uint64_t)sandbox->started,
-                            .commands = sandbox->commands.count,
-                            .accel = emulated ? ACCEL_EMULATE : ACCEL_KVM,
-                            .network = network_traffic(sandbox->network, &call->pool)};
-    struct status status = {.state = sandbox->is_inspected ? SANDBOX_STOPPED : sandbox->state,
+    struct vitals vitals = {
+        .pid = (uint64_t)getpid(),
+        .started = (uint64_t)sandbox->started,
+        .commands = sandbox->commands.count,
+        .accel = emulated ? ACCEL_EMULATE : ACCEL_KVM,
+        .network = !sandbox->network ? NULL : network_traffic(sandbox->network, &call->pool)};
+    struct status status = {.state = state_shown(sandbox),
                             .reason = sandbox->pause_reason,
                             .jobs = jobs_list(sandbox, &call->pool, 0),
                             .vitals = POOL_COPY(&call->pool, vitals)};
@@ -73,6 +82,7 @@ static const struct {
     unsigned states;
 } handlers[REQUEST_KINDS] = {
     [REQUEST_LAUNCH] = {launch, ALWAYS},
+    [REQUEST_CLAIM] = {launch_claim, ALWAYS},
     [REQUEST_STATUS] = {status, ALWAYS},
     [REQUEST_WAIT] = {startup_wait, AWAKE},
     [REQUEST_EVENTS] = {announce_subscribe, ALWAYS},
@@ -97,12 +107,15 @@ static const struct {
     [REQUEST_FORWARD_REMOVE] = {forward_remove, ALWAYS},
 };
 
+static bool is_for_any(enum request_kind kind)
+{
+    return kind == REQUEST_STATUS || kind == REQUEST_STOP || kind == REQUEST_KILL;
+}
+
 /* All other requests wait for its end, and then find the sandbox stopped. */
 static bool is_for_inspection(const struct request *request)
 {
-    return request->kind == REQUEST_STATUS || request->kind == REQUEST_STOP ||
-           request->kind == REQUEST_KILL ||
-           (request->kind == REQUEST_EXEC && request->command->tool);
+    return is_for_any(request->kind) || (request->kind == REQUEST_EXEC && request->command->tool);
 }
 
 enum call_outcome requests_serve(struct call *call, struct error *err)
@@ -114,6 +127,10 @@ enum call_outcome requests_serve(struct call *call, struct error *err)
         return error_usage(err, "agentvm-kvm starts this program itself");
     if (sandbox->is_inspected && !is_for_inspection(&call->request))
         return CALL_POSTPONED;
+    if (sandbox->spare.is_waiting && !is_for_any(kind) && kind != REQUEST_CLAIM)
+        return error_of(err, ERROR_WRONG_STATE,
+                        "the sandbox %s is a spare: only a run with --spare can use it",
+                        sandbox->name);
     if (handlers[kind].states & 1U << sandbox->state)
         return handlers[kind].handle(call, err);
     if (sandbox->state == SANDBOX_SUSPENDED)

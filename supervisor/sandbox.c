@@ -43,6 +43,7 @@ void sandbox_fail(struct sandbox *sandbox, const struct error *cause)
     struct error reason = *cause, err;
 
     limits_blame(&reason, false);
+    spare_withdraw(sandbox);
     if (sandbox->machine)
         machine_kill(sandbox->machine);
     if (sandbox->started)
@@ -226,16 +227,21 @@ static int start_machine(struct sandbox *sandbox, int disk, const int channels[C
                                                       .disk_full = disk_filled};
     if (!(sandbox->machine = machine_start(&config, &sandbox->machine_events, err)))
         return -1;
+    sandbox_mention_emulation(sandbox);
+    return 0;
+}
 
+void sandbox_mention_emulation(struct sandbox *sandbox)
+{
     const struct machine_status *status = machine_status(sandbox->machine);
     const struct options *flags = sandbox->record->layers.of[LAYER_FLAGS];
+
     if (status->emulated && flags && flags->spec.idle)
         announce_notice(sandbox, NOTICE_EMULATION,
                         "--idle needs KVM: an emulated sandbox runs until it is stopped");
     if (status->why_not)
         announce_notice(sandbox, NOTICE_EMULATION, "emulating the processor, which is slow: %s",
                         status->why_not);
-    return 0;
 }
 
 int sandbox_boot(struct sandbox *sandbox, int disk, struct error *err)
@@ -254,7 +260,10 @@ int sandbox_boot(struct sandbox *sandbox, int disk, struct error *err)
         ours[i] = ends[0];
         theirs.fds[theirs.count++] = ends[1];
     }
-    network_attach(sandbox->network, ours[NET]);
+    if (sandbox->spare.is_waiting)
+        sandbox->spare.net_channel = ours[NET];
+    else
+        network_attach(sandbox->network, ours[NET]);
     if (start_machine(sandbox, disk, theirs.fds, err) < 0)
         return -1;
     fd_list_close(&theirs); /* or sending to a device process that has died could block */
@@ -280,6 +289,8 @@ void sandbox_configured(struct sandbox *sandbox)
     phases->configured = clock_ns();
     if (sandbox->state != SANDBOX_STARTING)
         return;
+    if (sandbox->spare.is_waiting)
+        return startup_answer_waiters(sandbox);
     network_begin(sandbox->network);
     startup_finish(sandbox);
 }

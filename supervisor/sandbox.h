@@ -10,6 +10,7 @@
 #include "supervisor/network.h"
 #include "supervisor/saving.h"
 #include "supervisor/shares_private.h"
+#include "supervisor/spare.h"
 #include "supervisor/startup.h"
 
 struct sandbox {
@@ -39,7 +40,7 @@ struct sandbox {
     struct image image;
     struct shares *shares;
     struct event_watch file_server;
-    struct network *network;
+    struct network *network; /* NULL in a spare */
     struct machine *machine;
     struct machine_events machine_events;
     struct vsock vsock;
@@ -54,10 +55,13 @@ struct sandbox {
     struct startup startup;
     struct saving saving;
     struct idle idle;
+    struct spare spare;
 };
 
 /* Boots the guest, or resumes it if it was suspended, on `disk`, which stays the caller's. */
 int sandbox_boot(struct sandbox *sandbox, int disk, struct error *err);
+/* Tells those who wait if the processor is emulated, and they have not asked for that. */
+void sandbox_mention_emulation(struct sandbox *sandbox);
 /* Init has taken the configuration. */
 void sandbox_configured(struct sandbox *sandbox);
 /* A start or a save is over. */

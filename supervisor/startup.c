@@ -1,11 +1,9 @@
 #include "supervisor/startup.h"
 
 #include <inttypes.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include "supervisor/sandbox.h"
-#include "wire/message.h"
 
 struct waiting_client {
     LIST_ENTRY(waiting_client) entry;
@@ -41,13 +39,10 @@ static void owner_exited(struct event_watch *watch, unsigned events)
 }
 
 /* The connection alone would not tell: a child that the owner has forked keeps it open. */
-static void watch_owner_process(struct startup *startup)
+static void watch_owner_process(struct startup *startup, const struct client *owner)
 {
-    struct ucred owner = {0};
+    int process = (int)syscall(SYS_pidfd_open, client_pid(owner), 0);
 
-    getsockopt(MESSAGE_OWNER_FD, SOL_SOCKET, SO_PEERCRED, &owner, &(socklen_t){sizeof(owner)});
-
-    int process = (int)syscall(SYS_pidfd_open, owner.pid, 0);
     startup->owner_process.ready = owner_exited;
     if (process >= 0)
         events_watch(&startup->owner_process, process, EPOLLIN);
@@ -89,7 +84,7 @@ void startup_adopt_owner(struct sandbox *sandbox, struct client *client, bool ow
 {
     add_waiter(sandbox, client, owns);
     if (owns)
-        watch_owner_process(&sandbox->startup);
+        watch_owner_process(&sandbox->startup, client);
 }
 
 enum call_outcome startup_wait(struct call *call, struct error *err)
@@ -121,7 +116,7 @@ void startup_log(struct sandbox *sandbox, const char *text, size_t size)
     }
 }
 
-static void answer_waiters(struct sandbox *sandbox)
+void startup_answer_waiters(struct sandbox *sandbox)
 {
     struct reply ready = readiness(sandbox);
 
@@ -144,7 +139,7 @@ static void take_step(struct sandbox *sandbox)
 
     if (startup->steps_done == startup->steps.count) {
         sandbox_run(sandbox);
-        answer_waiters(sandbox);
+        startup_answer_waiters(sandbox);
     } else if (commands_run(sandbox, &startup->steps.items[startup->steps_done]->command,
                             &startup->step, &err) < 0) {
         sandbox_fail(sandbox, &err);

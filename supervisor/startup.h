@@ -15,10 +15,14 @@ struct startup {
 
 /* Answers when the sandbox runs. Until then the client gets notices, and the steps' output. */
 request_handler startup_wait;
-/* Takes the first client. If it `owns` the sandbox, that ends with its connection or its process.
+/*
+ * Takes the first client, or a spare's claimer. If it `owns` the sandbox, that ends with its
+ * connection or its process.
  */
 void startup_adopt_owner(struct sandbox *sandbox, struct client *client, bool owns);
 
+/* Tells those who wait that it is ready. */
+void startup_answer_waiters(struct sandbox *sandbox);
 /* Sends it to those who wait. */
 void startup_tell(struct sandbox *sandbox, const struct reply *reply);
 /* Output of a command that has no client. */

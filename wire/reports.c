@@ -2,9 +2,9 @@
 
 #include "spec/state.h"
 
-const char *const sandbox_state_names[] = {"starting",  "running",  "paused",  "saving",
-                                           "suspended", "stopping", "stopped", "stuck",
-                                           "damaged",   "absent",   NULL};
+const char *const sandbox_state_names[] = {"starting",  "running",  "paused", "saving",
+                                           "suspended", "stopping", "spare",  "stopped",
+                                           "stuck",     "damaged",  "absent", NULL};
 const char *const notice_topic_names[] = {"guard",     "hidden", "share",   "disk-full",
                                           "emulation", "memory", "network", "undo"};
 static const char *const job_states[] = {"running", "exited", "lost", NULL};

@@ -10,6 +10,7 @@ enum sandbox_state {
     SANDBOX_SAVING,
     SANDBOX_SUSPENDED, /* it has no machine */
     SANDBOX_STOPPING,
+    SANDBOX_SPARE, /* what one that is starting shows, until it is claimed */
     /* No supervisor says these of itself. */
     SANDBOX_STOPPED,
     SANDBOX_STUCK,

@@ -5,13 +5,19 @@
 #include "wire/message.h"
 
 /* clang-format off */
+static const struct shape spare_shape = SHAPE(spare_order,
+    MEMBER(spare_order, key, "key", MEMBER_REQUIRED),
+    MEMBER(spare_order, time, "time", MEMBER_REQUIRED));
+
 static const struct shape launch_shape = SHAPE(launch_order,
     MEMBER_AS(launch_order, record, "record", record_shape, MEMBER_REQUIRED),
     MEMBER(launch_order, root, "root", MEMBER_SPARSE),
     MEMBER(launch_order, boots, "boot", 0),
     MEMBER(launch_order, is_held, "held", 0),
     MEMBER(launch_order, is_inspected, "inspected", 0),
-    MEMBER(launch_order, quiet, "quiet", 0));
+    MEMBER(launch_order, quiet, "quiet", 0),
+    MEMBER_AS(launch_order, spare, "spare", spare_shape, MEMBER_SPARSE),
+    MEMBER(launch_order, environment, "environment", MEMBER_SPARSE));
 
 const struct shape follow_up_shape = SHAPE(follow_up,
     MEMBER(follow_up, signal, "signal", MEMBER_SPARSE),
@@ -41,6 +47,7 @@ static const struct {
     const struct member *arguments, *answer;
 } requests[REQUEST_KINDS] = {
     [REQUEST_LAUNCH] = {"launch", TAKES(launch), READY},
+    [REQUEST_CLAIM] = {"claim", TAKES(launch), READY},
     [REQUEST_STATUS] = {"status", NULL, GIVES(status)},
     [REQUEST_WAIT] = {"wait", NULL, READY},
     [REQUEST_EVENTS] = {"events", NULL, GIVES(event)},

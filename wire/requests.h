@@ -9,6 +9,7 @@
 
 enum request_kind {
     REQUEST_LAUNCH, /* the first of a supervisor's life, and no part of the stable protocol */
+    REQUEST_CLAIM,  /* nor is this, which finishes the launch of a spare */
     REQUEST_STATUS,
     REQUEST_WAIT,
     REQUEST_EVENTS,
@@ -34,7 +35,12 @@ enum request_kind {
     REQUEST_KINDS,
 };
 
-/* The sandbox's directory and its lock come along. */
+struct spare_order {
+    uint64_t key;  /* of its offer */
+    uint64_t time; /* for which it waits, in milliseconds */
+};
+
+/* With a launch, the sandbox's directory and its lock come along. */
 struct launch_order {
     struct record *record;
     const char *root; /* for a new one: the image to stand on, if not that of its options */
@@ -42,6 +48,8 @@ struct launch_order {
     bool is_held;      /* it ends with this client */
     bool is_inspected; /* it runs nothing but init's tools, and has no network */
     bool quiet;
+    const struct spare_order *spare; /* or NULL */
+    struct texts environment;        /* of a claim: the client's, for the supervisor to take on */
 };
 
 /* Each kind uses the fields that its row names. */

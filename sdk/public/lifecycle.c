@@ -3,17 +3,22 @@
 #include "core/launch.h"
 #include "core/logs.h"
 #include "core/sandboxes.h"
+#include "core/spares.h"
 #include "sdk/public/call.h"
 
 struct agentvm_sandbox {
     struct lease lease;
+    struct pool pool; /* of the launch, if its release is to leave a spare */
+    struct launch launch;
 };
 
 /* Takes no memory. */
 static void let_go(struct agentvm_sandbox **sandbox)
 {
-    if (*sandbox)
+    if (*sandbox) {
         launch_abandon(&(*sandbox)->lease);
+        pool_free(&(*sandbox)->pool);
+    }
     free(*sandbox);
 }
 #define AUTO_SANDBOX __attribute__((cleanup(let_go)))
@@ -24,13 +29,38 @@ struct agentvm_sandbox *agentvm_launch(const char *name, const char *const *opti
     CALL(error, NULL);
     struct launch launch = {name ? LAUNCH_HELD : LAUNCH_THROWAWAY, name,
                             .change.flags =
-                                call_options(caller, options, OPTION_SANDBOX, NULL, err)};
+                                call_options(caller, options, OPTION_SANDBOX, "spare", err)};
 
     if (!launch.change.flags)
         return NULL;
 
+    bool uses_spares = launch.change.flags->spare;
+    if (uses_spares && name)
+        return AS_NULL(error_usage(err, "'spare' is for throwaways, which have no name"));
+
     AUTO_SANDBOX struct agentvm_sandbox *sandbox = must_alloc(sizeof(*sandbox));
-    return launch_sandbox(caller, &launch, &sandbox->lease, err) < 0 ? NULL : TAKE(sandbox);
+    sandbox->lease = LEASE_NONE;
+    if ((uses_spares ? spares_launch : launch_sandbox)(caller, &launch, &sandbox->lease, err) < 0)
+        return NULL;
+    if (uses_spares) {
+        sandbox->launch = launch;
+        sandbox->pool = *caller->pool;
+        *caller->pool = (struct pool){0};
+    }
+    return TAKE(sandbox);
+}
+
+int agentvm_pool_resize(const char *const *options, size_t count, struct agentvm_error *error)
+{
+    CALL(error, -1);
+    const struct options *given = call_options(caller, options, OPTION_SANDBOX, "spare", err);
+
+    if (!given)
+        return -1;
+    if (count && !given->spare)
+        return error_usage(err, "a pool needs the option spare=TIME, after which its spares end");
+    return spares_resize(caller, &(struct launch){LAUNCH_THROWAWAY, .change.flags = given},
+                         given->spare, count, err);
 }
 
 const char *agentvm_name(const struct agentvm_sandbox *sandbox)
@@ -43,8 +73,11 @@ void agentvm_release(struct agentvm_sandbox *sandbox)
     CALL(NULL, );
     AUTO_SANDBOX struct agentvm_sandbox *held = sandbox;
 
-    if (held)
-        launch_release(&held->lease, err);
+    if (!held)
+        return;
+    launch_release(&held->lease, err);
+    if (held->launch.change.flags)
+        spares_leave(caller, &held->launch, held->launch.change.flags->spare);
 }
 
 static int store(enum launch_mode mode, const char *name, const char *const *options,

@@ -113,17 +113,18 @@ const struct traffic *network_traffic(struct network *network, struct pool *pool
     return POOL_COPY(pool, traffic);
 }
 
-json_t *network_configuration(struct network *network)
+json_t *network_configuration(struct network *network, const struct spec *spec)
 {
-    const struct spec *spec = network->sandbox->spec;
-    AUTO_FREE char *known_hosts =
-        spec->ssh_agent ? known_hosts_collect(policy_rules(&network->broker.policy)) : NULL;
+    const char *authority = network ? network->broker.secrets.authority : NULL;
+    AUTO_FREE char *known_hosts = network && spec->ssh_agent
+                                      ? known_hosts_collect(policy_rules(&network->broker.policy))
+                                      : NULL;
     json_t *ports = json_array();
 
     FOR_EACH (port, spec->host_ports)
         json_array_append_new(ports, json_integer(strtol(port, NULL, 10)));
-    return json_pack("{so ss* sb so*}", "host-ports", ports, "authority",
-                     network->broker.secrets.authority, "ssh-agent", spec->ssh_agent, "known-hosts",
+    return json_pack("{so ss* sb so*}", "host-ports", ports, "authority", authority, "ssh-agent",
+                     spec->ssh_agent, "known-hosts",
                      known_hosts ? json_from_bytes(known_hosts) : NULL);
 }
 
