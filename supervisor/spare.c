@@ -36,11 +36,12 @@ static bool is_same_file(int one, int other)
            first.st_ino == second.st_ino;
 }
 
-static bool has_lost_history(const struct open_share *item)
+/* `directory` may be -1, for none. */
+static bool was_deleted(int directory)
 {
-    struct stat directory;
+    struct stat file;
 
-    return item->history >= 0 && (fstat(item->history, &directory) < 0 || !directory.st_nlink);
+    return directory >= 0 && (fstat(directory, &file) < 0 || !file.st_nlink);
 }
 
 /* They depend on links in the shares, and on git's settings. */
@@ -53,15 +54,15 @@ static bool have_same_rules(const struct guard *one, const struct guard *other)
     return one->rule_count == other->rule_count;
 }
 
-static bool are_same_shares(const struct shares *held, const struct shares *fresh)
+static bool are_same_shares(const struct shares *served, const struct shares *fresh)
 {
-    if (held->count != fresh->count || shares_fingerprint(held) != shares_fingerprint(fresh))
+    if (served->count != fresh->count || shares_fingerprint(served) != shares_fingerprint(fresh))
         return false;
-    for (unsigned i = 0; i < held->count; i++)
-        if (!is_same_file(held->items[i].fd, fresh->items[i].fd) ||
-            has_lost_history(&held->items[i]))
+    for (unsigned i = 0; i < served->count; i++)
+        if (!is_same_file(served->items[i].fd, fresh->items[i].fd) ||
+            was_deleted(served->items[i].history) || was_deleted(served->items[i].store.top))
             return false;
-    return have_same_rules(&held->guard, &fresh->guard);
+    return have_same_rules(&served->guard, &fresh->guard);
 }
 
 int spare_check(struct sandbox *sandbox, const struct record *record, struct error *err)

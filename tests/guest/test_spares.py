@@ -6,13 +6,16 @@ import shutil
 import signal
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from tests.harness import checks
 from tests.harness.host import BUILD
 from tests.harness.kept import SMALL, destroy_all, refusal, status
+from tests.harness.product import PROGRAM
 from tests.harness.wait import wait_for
+from tests.images.make import file, symlink, tar
 from tests.library.binding import Library
 
 SPARE = ["--quiet", *SMALL, "--workspace", ".", "--spare", "1h"]
@@ -110,6 +113,38 @@ def test_a_spare_that_is_out_of_date_makes_way_for_a_true_start(agentvm):
         change()
         assert run(agentvm, "test -d .git", "--workspace=ws")[0] != spare
         assert not (agentvm.home / "state/sandboxes" / spare).exists()
+
+
+def test_an_image_that_was_replaced_is_not_the_spares(agentvm):
+    def store(version):
+        busybox = file("bin/busybox", Path("/bin/busybox").read_bytes(), mode=0o755)
+        links = [symlink(f"bin/{name}", "busybox") for name in ("sh", "cat", "hostname")]
+        agentvm.run("image", "import", "-", "app", input=tar(busybox, *links, file("v", version)))
+
+    store(b"1")
+    spare = leave_spare(agentvm, "--image=app")
+    assert run(agentvm, "cat /v", "--image=app") == (spare, "1")
+    store(b"2")
+    assert run(agentvm, "cat /v", "--image=app")[1] == "2"
+
+
+def test_a_run_in_another_network_namespace_gets_none(agentvm):
+    spare = leave_spare(agentvm)
+    apart = ["unshare", "--user", "--map-current-user", "--net", PROGRAM, *SPARE, "--", "hostname"]
+    name = subprocess.check_output(apart, env=agentvm.env, cwd=agentvm.cwd, text=True).strip()
+    assert name != spare and spare in offered(agentvm)
+    wait_for(lambda: len(offered(agentvm)) == 2)
+
+
+def test_a_spare_sees_what_was_held_back_and_applied_while_it_waited(agentvm):
+    first = leave_spare(agentvm)
+    agentvm.run(*SPARE, "--spare", "0", "--", "sh", "-c", "echo guest >.envrc")
+    assert run(agentvm, "cat .envrc") == (first, "guest\n")
+    [second] = offered(agentvm)
+    agentvm.run("diff")
+    agentvm.run("apply")
+    (agentvm.cwd / ".envrc").write_text("host\n")
+    assert run(agentvm, "cat .envrc") == (second, "host\n")
 
 
 def test_two_claimers_never_get_the_same_one(agentvm):
