@@ -21,18 +21,23 @@ def waiting() -> list[str]:
     return [row.split()[0] for row in rows if row.split()[1] == "spare"]
 
 
-def by_command_line() -> list[Launch]:
-    command = boot.sandbox(SIZE, "--spare=1m")
+def repeat(command: list[str]) -> list[Launch]:
+    """The first run is left out: it fills the caches, and finds no spare."""
     runs = []
     for _ in range(1 + boot.ROUNDS):
         runs.append(launch(command, boot.EXPECTED))
         time.sleep(BOOT_S)
+    return runs[1:]
+
+
+def by_command_line() -> list[Launch]:
+    runs = repeat(boot.sandbox(SIZE, "--spare=1m"))
     left = waiting()
     for name in left:
         subprocess.run([PROGRAM, "destroy", name], check=True)
     if len(left) != 1:
         raise SystemExit("bench: a run did not claim the spare of the one before")
-    return runs[1:]
+    return runs
 
 
 def by_library() -> list[float]:
@@ -45,14 +50,13 @@ def by_library() -> list[float]:
 def main_on_kvm() -> None:
     with tempfile.TemporaryDirectory() as directory:
         os.chdir(directory)
-        starts = boot.measure({"peer": boot.microvm(Path(directory)), "true": boot.sandbox(SIZE)})
-        runs, calls = by_command_line(), by_library()
-    peer = [run.output for run in starts["peer"]]
+        peer = [run.output for run in repeat(boot.microvm(Path(directory)))]
+        starts, runs, calls = repeat(boot.sandbox(SIZE)), by_command_line(), by_library()
     rows = [
         ("the command line, to first output", [run.output for run in runs], 0.025),
         ("the same, to exit", [run.exit for run in runs], None),
         ("the library, to first output", calls, 0.015),
-        ("with no spare, to first output", [run.output for run in starts["true"]], None),
+        ("with no spare, to first output", [run.output for run in starts], None),
     ]
     print_comparisons(
         f"From a spare, 1 vCPU and 256 MiB: the minimum of {boot.ROUNDS} runs",
