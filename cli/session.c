@@ -60,7 +60,7 @@ static ssize_t read_input(char *bytes)
 static bool forward_keys(int to, const char *keys, size_t count)
 {
     static bool after_prefix;
-    char out[CHUNK + 1];
+    static char out[CHUNK + 1];
     size_t length = 0;
     bool detaches = false;
 
@@ -83,7 +83,7 @@ static bool forward_keys(int to, const char *keys, size_t count)
 static void *pump_input(void *unused)
 {
     int to = session.execution.streams[0];
-    char bytes[CHUNK];
+    static char bytes[CHUNK];
     ssize_t got;
 
     while ((got = read_input(bytes)) > 0)
@@ -101,16 +101,17 @@ static void *pump_input(void *unused)
 static void *pump_output(void *argument)
 {
     struct output *output = argument;
-    char bytes[CHUNK];
+    static char buffers[2][CHUNK]; /* on the stack, each page would be probed, and so faulted in */
+    char *bytes = buffers[output - session.outputs];
 
-    for (ssize_t got; (got = read(output->from, bytes, sizeof(bytes))) > 0;) {
+    for (ssize_t got; (got = read(output->from, bytes, CHUNK)) > 0;) {
         if (fd_write_all(output->to, bytes, (size_t)got) < 0) {
             output->failure = errno;
             break;
         }
     }
     shutdown(output->from, SHUT_RDWR);
-    while (read(output->from, bytes, sizeof(bytes)) > 0) /* makes room, which wakes the writer */
+    while (read(output->from, bytes, CHUNK) > 0) /* makes room, which wakes the writer */
         continue;
     return NULL;
 }
