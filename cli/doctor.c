@@ -1,7 +1,9 @@
 /* `doctor`: tries each thing that a sandbox needs of this machine, and says how to mend it. */
+#include <fcntl.h>
 #include <linux/io_uring.h>
 #include <linux/kvm.h>
 #include <linux/seccomp.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
@@ -16,6 +18,9 @@
 #include "image/layout.h"
 #include "proto/vmm.h"
 #include "seccomp/confine.h"
+
+#define KVM_PARAMETERS "/sys/module/kvm/parameters/"
+#define MOUNTS_MAX (16 * MIB)
 
 /* Each check returns 0 or -1, and either way leaves one line in `finding`. */
 #define found(finding, ...) (error_format(finding, 0, __VA_ARGS__), 0)
@@ -33,6 +38,39 @@ static int check_kvm(struct error *finding)
     if (vm < 0)
         return error_errno(finding, "/dev/kvm opens, but makes no VM; `sudo dmesg` may say why");
     return found(finding, "the CPU can virtualize, and /dev/kvm makes a VM");
+}
+
+static bool file_has(const char *path, const char *text)
+{
+    AUTO_FREE char *content = file_read(AT_FDCWD, path, MOUNTS_MAX, NULL, &(struct error){0});
+
+    return content && strstr(content, text);
+}
+
+/*
+ * Such a kernel moves a new thread of KVM's into the caller's cgroup, which waits for an RCU grace
+ * period. In Linux 6.12's stable releases that thread is born there.
+ */
+static bool kvm_waits_for_cgroups(void)
+{
+    AUTO_FREE char *release =
+        file_read(AT_FDCWD, "/proc/sys/kernel/osrelease", KIB, NULL, &(struct error){0});
+
+    return release && strverscmp(release, "6.0") >= 0 && strverscmp(release, "6.12") < 0 &&
+           access(KVM_PARAMETERS, F_OK) == 0 &&
+           !file_has(KVM_PARAMETERS "nx_huge_pages", "never") &&
+           !file_has("/proc/self/mounts", "favordynmods");
+}
+
+static int check_speed(struct error *finding)
+{
+    if (kvm_waits_for_cgroups())
+        return error_set(finding, "each KVM_CREATE_VM waits for a lock on cgroups: `sudo mount -o "
+                                  "remount,favordynmods /sys/fs/cgroup` spares that");
+    if (file_has(KVM_PARAMETERS "enable_virt_at_load", "N"))
+        return error_set(finding, "with kvm.enable_virt_at_load=0, KVM_CREATE_VM first sets up "
+                                  "every CPU whenever no other VM runs");
+    return found(finding, "no setting is known to slow KVM_CREATE_VM here");
 }
 
 /* The emulator is started with no PATH, and confined to the system's directories. */
@@ -129,19 +167,26 @@ static int check_state(struct error *finding)
     return found(finding, "sandboxes are kept in %s", path);
 }
 
+enum check_kind {
+    NEEDED,
+    CPU, /* a sandbox needs only one of these */
+    ADVICE,
+};
+
 static const struct {
     const char *name;
     int (*run)(struct error *finding);
-    bool is_a_cpu; /* a sandbox needs only one of these */
+    enum check_kind kind;
 } checks[] = {
-    {"kvm", check_kvm, true},
-    {"emulator", check_emulator, true},
-    {"io_uring", check_io_uring, false},
-    {"landlock", check_landlock, false},
-    {"seccomp", check_seccomp, false},
-    {"limits", check_limits, false},
-    {"parts", check_parts, false},
-    {"state", check_state, false},
+    {"kvm", check_kvm, CPU},
+    {"emulator", check_emulator, CPU},
+    {"io_uring", check_io_uring, NEEDED},
+    {"landlock", check_landlock, NEEDED},
+    {"seccomp", check_seccomp, NEEDED},
+    {"limits", check_limits, NEEDED},
+    {"parts", check_parts, NEEDED},
+    {"state", check_state, NEEDED},
+    {"speed", check_speed, ADVICE},
 };
 
 struct result {
@@ -187,11 +232,12 @@ int cli_doctor(const struct invocation *invocation, struct error *err)
     (void)err;
     for (size_t i = 0; i < ARRAY_SIZE(checks); i++) {
         passed[i] = checks[i].run(&findings[i]) == 0;
-        has_cpu |= checks[i].is_a_cpu && passed[i];
-        has_the_rest &= checks[i].is_a_cpu || passed[i];
+        has_cpu |= checks[i].kind == CPU && passed[i];
+        has_the_rest &= checks[i].kind != NEEDED || passed[i];
     }
     for (size_t i = 0; i < ARRAY_SIZE(checks); i++) {
-        const char *otherwise = checks[i].is_a_cpu && has_cpu ? "warning" : "failed";
+        bool can_do_without = checks[i].kind == ADVICE || (checks[i].kind == CPU && has_cpu);
+        const char *otherwise = can_do_without ? "warning" : "failed";
         struct result result = {checks[i].name, passed[i] ? "ok" : otherwise, findings[i].text};
 
         APPEND(invocation->pool, &diagnosis.results, POOL_COPY(invocation->pool, result));

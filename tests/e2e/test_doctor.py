@@ -25,12 +25,13 @@ def runner(agentvm, *prefix, **options):
 
 
 def diagnosis(run):
-    """The exit status, the kind of CPU, and each check that did not pass."""
+    """The exit status, the kind of CPU, and each check that did not pass, but for advice."""
     result = run("doctor", "--json")
     report = json.loads(result.stdout)
     faults = {
         check["name"]: check["detail"] for check in report["checks"] if check["status"] != "ok"
     }
+    faults.pop("speed", None)
     return result.returncode, report["accel"], faults
 
 
@@ -76,6 +77,31 @@ def test_a_missing_kernel_feature(agentvm, syscall, name, fix):
     status, accel, faults = diagnosis(run)
     assert (status, accel, list(faults)) == (1, None, [name]) and fix in faults[name]
     checks.assert_one_clear_line(run(*RUN), fix)
+
+
+@pytest.mark.parametrize(
+    "release, nx_huge_pages, at_load, advice",
+    [
+        ("6.8.0-31-generic", "N", "Y", "favordynmods"),
+        ("6.8.0-31-generic", "never", "Y", None),
+        ("6.12.48", "N", "Y", None),
+        ("6.12.48", "N", "N", "enable_virt_at_load"),
+    ],
+)
+def test_settings_that_slow_kvm_are_a_warning(agentvm, release, nx_huge_pages, at_load, advice):
+    script = f"""
+        set -e
+        mount -t tmpfs none /proc/sys/kernel; echo {release} >/proc/sys/kernel/osrelease
+        mount -t tmpfs none /sys/module; mkdir -p /sys/module/kvm/parameters
+        echo {nx_huge_pages} >/sys/module/kvm/parameters/nx_huge_pages
+        echo {at_load} >/sys/module/kvm/parameters/enable_virt_at_load
+        mount --bind /dev/null /proc/$$/mounts
+        exec "$0" "$@"
+    """
+    result = runner(agentvm, "unshare", "-rm", "sh", "-c", script, PROGRAM)("doctor", "--json")
+    (speed,) = [check for check in json.loads(result.stdout)["checks"] if check["name"] == "speed"]
+    assert (result.returncode, speed["status"]) == (0, "warning" if advice else "ok")
+    assert (advice or "no setting") in speed["detail"]
 
 
 def test_weaker_confinement_can_be_accepted(agentvm):
