@@ -1,4 +1,9 @@
 /* The statistics of `bench boot`, and their table. */
+#include <cpuid.h>
+#include <string.h>
+#include <sys/sysinfo.h>
+#include <sys/utsname.h>
+
 #include "base/clock.h"
 #include "base/util.h"
 #include "cli/bench.h"
@@ -6,6 +11,8 @@
 #define BUCKETS 10
 #define BAR_WIDTH 40
 #define FROM_START (-1)
+#define CPUID_BRAND 0x80000002 /* and the next two leaves */
+#define CPUID_HYPERVISOR BIT(31)
 
 const struct bench_phase bench_phases[BENCH_PHASES] = {
     {"supervisor", "start the client and the supervisor"},
@@ -97,6 +104,27 @@ static json_t *describe_span(const struct bench_results *results, int from, int 
     return json_pack("{sf sf sf}", "min", spread.min, "median", spread.median, "p99", spread.p99);
 }
 
+/* So that figures from different machines can be told apart. */
+static json_t *describe_host(void)
+{
+    unsigned brand[3 * 4 + 1] = {0};
+    const char *processor = (const char *)brand;
+    struct utsname system;
+    unsigned features[4];
+
+    for (unsigned i = 0, *part = brand; i < 3; i++, part += 4)
+        __get_cpuid(CPUID_BRAND + i, part, part + 1, part + 2, part + 3);
+    __cpuid(1, features[0], features[1], features[2], features[3]);
+    uname(&system);
+    processor += strspn(processor, " ");
+
+    size_t length = strlen(processor);
+    while (length && processor[length - 1] == ' ')
+        length--;
+    return json_pack("{ss% si sb ss}", "processor", processor, length, "cpus", get_nprocs(),
+                     "nested", !!(features[2] & CPUID_HYPERVISOR), "kernel", system.release);
+}
+
 json_t *bench_describe(const struct bench_results *results)
 {
     json_t *phases = json_object(), *histogram = json_array();
@@ -109,9 +137,10 @@ json_t *bench_describe(const struct bench_results *results)
     for (size_t i = 0, used = fill_buckets(results, buckets); i < used; i++)
         json_array_append_new(histogram, json_pack("{sf sf si}", "from", buckets[i].from, "to",
                                                    buckets[i].to, "runs", buckets[i].runs));
-    return json_pack("{si si sb sb so so so so}", "runs", (int)results->runs, "parallel",
-                     (int)results->parallel, "restored", results->restored, "emulated",
-                     !results->samples[0].marks[BENCH_BUILT], "phases", phases, "first-output",
+    return json_pack("{so si si sb sb so so so so}", "host", describe_host(), "runs",
+                     (int)results->runs, "parallel", (int)results->parallel, "restored",
+                     results->restored, "emulated", !results->samples[0].marks[BENCH_BUILT],
+                     "phases", phases, "first-output",
                      describe_span(results, FROM_START, BENCH_OUTPUT), "exit",
                      describe_span(results, FROM_START, BENCH_EXIT), "histogram", histogram);
 }

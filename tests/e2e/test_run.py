@@ -5,6 +5,7 @@ import json
 import os
 import random
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -121,6 +122,8 @@ def test_a_guest_that_dies_never_reads_as_success(agentvm, key, message):
 def test_bench_boot_accounts_for_the_whole_run(agentvm):
     report = json.loads(agentvm.run("bench", "boot", *SMALL, "--runs=1", "--json").stdout)
     assert not report["emulated"] and len(report["phases"]) == 10
+    assert report["host"]["kernel"] == os.uname().release
+    assert f": {report['host']['processor']}" in Path("/proc/cpuinfo").read_text()
     total = sum(phase["median"] for phase in report["phases"].values())
     assert total == pytest.approx(report["exit"]["median"])
     assert 0 < report["first-output"]["median"] <= report["exit"]["median"]
