@@ -151,6 +151,10 @@ static int collect(const char *const *argv, struct bench_results *results, struc
     samplers[0] = (struct sampler){.argv = argv, .messages = STDERR_FILENO};
     if (run_round(samplers, 1, err) < 0)
         return -1;
+    /* Nor is the first clone of a start snapshot, which records its working set. */
+    samplers[0].messages = -1;
+    if (samplers[0].sample.marks[BENCH_BUILT] && run_round(samplers, 1, err) < 0)
+        return -1;
     for (size_t done = 0; done < runs;) {
         size_t count = MIN(parallel, runs - done);
 

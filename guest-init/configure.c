@@ -46,6 +46,26 @@ static int set_name(const char *name, struct error *err)
     return root_provide_file("/etc/hosts", hosts, err);
 }
 
+/* It is tried once, and every later call has that outcome. The name is there for its mounts. */
+static int enter_root(bool kept, struct error *err)
+{
+    static struct error failure;
+    static bool tried, failed;
+
+    if (!tried)
+        failed = root_enter(kept, &failure) < 0 || network_provide_resolver(&failure) < 0 ||
+                 set_name("localhost", &failure) < 0;
+    tried = true;
+    if (failed)
+        *err = failure;
+    return failed ? -1 : 0;
+}
+
+bool configure_ahead(void)
+{
+    return enter_root(false, &(struct error){0}) == 0;
+}
+
 int configure(const json_t *configuration, struct error *err)
 {
     static bool configured;
@@ -54,7 +74,7 @@ int configure(const json_t *configuration, struct error *err)
     configured = true;
     clock_advance_to((uint64_t)json_get_number(configuration, "clock"));
     if (reseed(json_object_get(configuration, "seed"), err) < 0 ||
-        (first && root_enter(json_get_flag(configuration, "kept"), err) < 0) ||
+        enter_root(json_get_flag(configuration, "kept"), err) < 0 ||
         set_name(json_get_text(configuration, "name"), err) < 0)
         return -1;
     if (network_configure(json_object_get(configuration, "network"), err) < 0)

@@ -21,6 +21,7 @@
 #include "guest-init/configure.h"
 #include "guest-init/jobs.h"
 #include "guest-init/network.h"
+#include "guest-init/ready.h"
 #include "guest-init/root.h"
 #include "guest-init/shares.h"
 #include "proto/link.h"
@@ -161,15 +162,6 @@ static void watch_children(void)
     events_watch(&children, signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC), EPOLLIN);
 }
 
-/* A start snapshot is taken, and later resumed, inside this write. Other kernels lack the file. */
-static void pass_ready_point(void)
-{
-    AUTO_CLOSE int fd = open("/sys/kernel/ready", O_WRONLY | O_CLOEXEC);
-
-    if (fd >= 0)
-        fd_write_all(fd, "1", 1);
-}
-
 int main(void)
 {
     struct error err;
@@ -187,7 +179,7 @@ int main(void)
         (struct link){.received = frame_came, .lost = connect_link, .frame_max = LINK_JSON_MAX};
     if (root_prepare(&err) < 0 || network_prepare(&err) < 0)
         fail(&err);
-    pass_ready_point();
+    ready_pass();
     connect_link(&supervisor);
     for (;;)
         events_turn();

@@ -44,6 +44,11 @@ int network_prepare(struct error *err)
     return 0;
 }
 
+int network_provide_resolver(struct error *err)
+{
+    return root_provide_file("/etc/resolv.conf", "nameserver 192.168.127.1\noptions edns0\n", err);
+}
+
 int network_configure(const json_t *network, struct error *err)
 {
     static bool configured;
@@ -53,7 +58,5 @@ int network_configure(const json_t *network, struct error *err)
     if (configured)
         return 0;
     configured = true;
-    if (root_provide_file("/etc/resolv.conf", "nameserver 192.168.127.1\noptions edns0\n", err) < 0)
-        return -1;
     return relay_listen(network, err);
 }

@@ -26,17 +26,8 @@ static const struct filesystem early[] = {
     {"sysfs", "/sys", "sysfs", PLAIN, NULL},
     {"cgroup2", "/sys/fs/cgroup", "cgroup2", PLAIN, NULL},
     {"tmpfs", "/run", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755"},
-    {"/dev/vda", "/image", "ext4", MS_RDONLY, "inode_readahead_blks=0"},
+    {"/dev/vda", ROOT_IMAGE, "ext4", MS_RDONLY, "inode_readahead_blks=0"},
 };
-
-/* What nearly every start looks up. Done before the ready point, it costs a clone no request. */
-static const char usual[] =
-    "dev proc sys run workspace var/lib/docker var/lib/containerd etc/hostname etc/hosts "
-    "etc/resolv.conf etc/passwd etc/group etc/ld.so.cache usr/local/sbin/sh usr/local/bin/sh "
-    "usr/sbin/sh bin/sh bin/env lib64/ld-linux-x86-64.so.2 lib/x86_64-linux-gnu/libc.so.6 "
-    "lib/x86_64-linux-gnu/ld-linux-x86-64.so.2 usr/lib/locale/C.utf8/LC_CTYPE "
-    "usr/lib/locale/C.utf8/LC_MESSAGES/SYS_LC_MESSAGES usr/share/locale/locale.alias "
-    "usr/lib/x86_64-linux-gnu/gconv/gconv-modules.cache";
 
 static const char *const moved[] = {"/dev", "/proc", "/sys", "/run"};
 
@@ -133,16 +124,6 @@ static int mount_one(const struct filesystem *fs, struct error *err)
     return 0;
 }
 
-static void look_up_usual(void)
-{
-    AUTO_CLOSE int image = open("/image", O_PATH | O_CLOEXEC);
-    AUTO_FREE char *copy = must_format("%s", usual);
-    struct stat file;
-
-    for (char *rest = copy, *path; (path = strsep(&rest, " "));)
-        fstatat(image, path, &file, AT_SYMLINK_NOFOLLOW);
-}
-
 int root_prepare(struct error *err)
 {
     static const struct filesystem provided = {"tmpfs", "/provided", "tmpfs", PLAIN, NULL};
@@ -161,7 +142,6 @@ int root_prepare(struct error *err)
     if (mount_one(&provided, err) < 0)
         return -1;
     scratch = open(provided.target, O_PATH | O_CLOEXEC);
-    look_up_usual();
     return 0;
 }
 
@@ -183,7 +163,8 @@ static int switch_root(const char *overlay, struct error *err)
 
 int root_enter(bool kept, struct error *err)
 {
-#define LAYERS "lowerdir=/image,upperdir=/disk/upper,workdir=/disk/work,redirect_dir=on,uuid=null"
+#define LAYERS                                                                                     \
+    "lowerdir=" ROOT_IMAGE ",upperdir=/disk/upper,workdir=/disk/work,redirect_dir=on,uuid=null"
     const struct filesystem own = {"/dev/vdb", "/disk", "ext4", 0,
                                    kept ? "noinit_itable,no_prefetch_block_bitmaps,discard"
                                         : "noinit_itable,no_prefetch_block_bitmaps"};

@@ -4,6 +4,8 @@
 
 #include "base/error.h"
 
+#define ROOT_IMAGE "/image" /* from root_prepare until root_enter */
+
 /* What every sandbox of this image has in common. It does not read the sandbox's disk. */
 int root_prepare(struct error *err);
 /* Mounts the disk, and makes the overlay the root of the mount namespace. */

@@ -6,6 +6,7 @@
 
 #include "base/util.h"
 #include "guest-init/file_tools.h"
+#include "guest-init/preload.h"
 #include "guest-init/tar_tools.h"
 
 static int tool_sync(int argc, char **argv)
@@ -19,8 +20,9 @@ static const struct {
     const char *name;
     tool_main *run;
 } tools[] = {
-    {"sync", tool_sync},     {"pack", tool_pack}, {"unpack", tool_unpack},
-    {"export", tool_export}, {"read", tool_read}, {"write", tool_write},
+    {"sync", tool_sync},         {"pack", tool_pack}, {"unpack", tool_unpack},
+    {"export", tool_export},     {"read", tool_read}, {"write", tool_write},
+    {"rehearse", tool_rehearse},
 };
 
 tool_main *tools_find(const char *name)

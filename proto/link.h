@@ -16,6 +16,9 @@
 #define LINK_DATA_MAX (64 * KIB) /* in one frame, and the most that init sends in any */
 #define LINK_JSON_MAX (8 * MIB)  /* room for a full command line and environment */
 
+/* Set on the kernel's command line if init may mount a throwaway disk before its ready point. */
+#define LINK_NEW_DISK_VARIABLE "new_disk"
+
 enum link_kind {
     /* To init. */
     LINK_CONFIGURE, /* JSON. The first frame of each link */

@@ -32,7 +32,15 @@ enum vmm_fd {
     VMM_FD_DEVICES, /* a vhost-user socket for each vmm_device */
     VMM_FD_KVM = VMM_FD_DEVICES + VMM_DEVICES,
     VMM_FD_SNAPSHOT,
+    VMM_FD_WORKING_SET, /* of a start snapshot: vmm_page_runs, in ascending order */
     VMM_FDS,
+};
+
+#define VMM_WORKING_SET_MAX 2048 /* runs. A start has a tenth of that */
+
+/* Pages that a start writes. The offset is that in the snapshot's image of RAM. */
+struct vmm_page_run {
+    uint64_t offset, size;
 };
 
 enum vmm_start {

@@ -1,8 +1,8 @@
 /* agentvm-vmm, once its VM is built: it can run, save and restore that VM, and no more. */
 #include <fcntl.h>
-#include <linux/kvm.h>
 #include <signal.h>
 
+#include "base/kvm_api.h"
 #include "seccomp/policy.h"
 
 #define KVM(request) ALLOW_IF(ioctl, ARG_INT_IS(1, KVM_##request))
@@ -26,6 +26,7 @@ static const struct policy_rule rules[] = {
     KVM_STATE(TSC_KHZ),
     KVM_STATE(IRQCHIP),
     KVM_STATE(CLOCK),
+    KVM(PRE_FAULT_MEMORY),
 
     ALLOW(pread64), /* the kernel's file and snapshots */
     ALLOW(pwrite64),

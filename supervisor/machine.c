@@ -9,8 +9,10 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "proto/devices.h"
+#include "supervisor/machine_disk.h"
 #include "supervisor/machine_launch.h"
 #include "supervisor/machine_log.h"
+#include "supervisor/machine_working_set.h"
 
 #define LOG_READ_SIZE (64 * KIB) /* all that a pipe holds */
 
@@ -139,20 +141,48 @@ int machine_save(struct machine *machine, int file, struct machine_saver *saver,
     return 0;
 }
 
+static void log_not_kept(struct machine *machine, const char *what, const struct error *failure)
+{
+    AUTO_FREE char *line = must_format("no %s was kept: %s\n", what, failure->text);
+
+    machine->events->logged(machine->events, line, strlen(line));
+}
+
+void machine_record_working_set(struct machine *machine)
+{
+    const struct machine_launch *launch = &machine->launch;
+    struct error err;
+    AUTO_CLOSE int file = machine_cache_begin(&launch->working_set, &err);
+
+    machine_cache_remove(&launch->working_set); /* one that was damaged */
+    if (file < 0 ||
+        machine_working_set_write(launch->vmm.pid, launch->start_snapshot, file, &err) < 0 ||
+        machine_cache_store(&launch->working_set, file, &err) < 0)
+        log_not_kept(machine, "working set", &err);
+}
+
+static int keep_start_snapshot(struct machine *machine, struct error *err)
+{
+    const struct machine_launch *launch = &machine->launch;
+
+    if (launch->new_disk >= 0 && machine_disk_check_new(launch->new_disk, err) < 0)
+        return -1;
+    machine_cache_make_room(&launch->cache);
+    return machine_cache_store(&launch->cache, machine->start_snapshot, err);
+}
+
 /* A run whose snapshot cannot be kept goes on all the same. */
 static void finish_start_snapshot(struct machine_saver *saver, const struct error *failure)
 {
     struct machine *machine = container_of(saver, struct machine, start_saver);
     struct error err;
 
-    if (!failure && machine_cache_store(&machine->launch.cache, machine->start_snapshot, &err) < 0)
+    if (!failure && keep_start_snapshot(machine, &err) < 0)
         failure = &err;
-    if (failure) {
-        AUTO_FREE char *line = must_format("no start snapshot was kept: %s\n", failure->text);
-
-        machine->events->logged(machine->events, line, strlen(line));
-    }
+    if (failure)
+        log_not_kept(machine, "start snapshot", failure);
     fd_close(&machine->start_snapshot);
+    fd_close(&machine->launch.new_disk);
     ask_vmm(machine, VMM_RESUME, NULL, &err);
 }
 
@@ -175,9 +205,13 @@ static void note_start(struct machine *machine, const struct vmm_event *event,
 
     machine->started = true;
     machine->status.restored = event->kind == VMM_RESTORED;
+    machine->status.lacks_working_set =
+        machine->status.restored && machine->launch.lacks_working_set;
     machine->status.built = event->built;
     machine->status.entered = event->sent;
     machine->awaits_ready = uses_cache && !machine->status.restored;
+    if (!machine->awaits_ready)
+        fd_close(&machine->launch.new_disk);
     machine_launch_settle(&machine->launch);
     if (!machine->refusal.text[0])
         machine->refusal = *said;

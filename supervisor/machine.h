@@ -34,9 +34,10 @@ struct machine_events {
 
 struct machine_status {
     bool emulated;
-    bool restored;       /* it did not boot */
-    const char *refusal; /* why it booted in spite of its `snapshot`, or NULL */
-    const char *why_not; /* why ACCEL_AUTO could not use KVM, or NULL */
+    bool restored;          /* it did not boot */
+    bool lacks_working_set; /* it is a clone, and machine_record_working_set would serve the next */
+    const char *refusal;    /* why it booted in spite of its `snapshot`, or NULL */
+    const char *why_not;    /* why ACCEL_AUTO could not use KVM, or NULL */
     /* Of clock_ns; 0 until it happens, and the last two always 0 under emulation. */
     uint64_t spawned; /* its processes exist */
     uint64_t built;   /* the VM and its vCPUs exist */
@@ -49,6 +50,9 @@ struct machine;
 struct machine *machine_start(const struct machine_config *config, struct machine_events *events,
                               struct error *err);
 const struct machine_status *machine_status(const struct machine *machine);
+
+/* Notes what a clone has written so far. Nothing but init may have run in it. */
+void machine_record_working_set(struct machine *machine);
 
 /* Stops the guest's CPUs, or lets them go on. */
 int machine_pause(struct machine *machine, struct error *err);

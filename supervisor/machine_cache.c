@@ -103,13 +103,17 @@ static bool evict_one(const struct machine_cache *cache)
     return evicted;
 }
 
+void machine_cache_make_room(const struct machine_cache *cache)
+{
+    machine_cache_remove(cache);
+    while (evict_one(cache))
+        ;
+}
+
 int machine_cache_store(const struct machine_cache *cache, int file, struct error *err)
 {
     const struct timespec times[] = {{.tv_nsec = UTIME_NOW}, {.tv_sec = SEALED_TIME}};
 
-    machine_cache_remove(cache);
-    while (evict_one(cache))
-        ;
     if (futimens(file, times) < 0 ||
         (linkat(AT_FDCWD, fd_path(file).text, cache->dir, name_of(cache).text, AT_SYMLINK_FOLLOW) <
              0 &&

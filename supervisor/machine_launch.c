@@ -1,6 +1,7 @@
 #include "supervisor/machine_launch.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/socket.h>
 
 #include "base/fd.h"
@@ -8,6 +9,8 @@
 #include "base/paths.h"
 #include "base/spawn.h"
 #include "proto/devices.h"
+#include "proto/link.h"
+#include "supervisor/machine_disk.h"
 
 /*
  * Whoever runs in the guest is root there, so write-protecting its kernel buys nothing, and costs
@@ -101,6 +104,30 @@ static int open_files(struct machine_launch *launch, const char *kernel, struct 
     return 0;
 }
 
+static void find_working_set(struct machine_launch *launch)
+{
+    struct stat snapshot;
+
+    if (fstat(launch->vmm_fds[VMM_FD_SNAPSHOT], &snapshot) < 0)
+        return;
+    launch->start_snapshot = snapshot.st_ino;
+    launch->working_set = launch->cache;
+    machine_cache_add_file(&launch->working_set, &snapshot);
+    launch->vmm_fds[VMM_FD_WORKING_SET] = machine_cache_find(&launch->working_set);
+    launch->lacks_working_set = launch->vmm_fds[VMM_FD_WORKING_SET] < 0;
+}
+
+static void allow_mount_ahead(struct machine_launch *launch, int disk)
+{
+    char superblock[MACHINE_DISK_SUPERBLOCK_SIZE];
+
+    if (!machine_disk_identify(disk, superblock) ||
+        (launch->new_disk = fcntl(disk, F_DUPFD_CLOEXEC, 0)) < 0)
+        return;
+    machine_cache_add(&launch->cache, superblock, sizeof(superblock));
+    strcpy(launch->setup.command_line, COMMAND_LINE " " LINK_NEW_DISK_VARIABLE "=1");
+}
+
 /* A run that cannot use the cache only starts more slowly. */
 static void find_start_snapshot(struct machine_launch *launch, const struct machine_config *config,
                                 const struct device_parts *parts)
@@ -118,11 +145,14 @@ static void find_start_snapshot(struct machine_launch *launch, const struct mach
         return;
 
     uint64_t shape[] = {setup->cpus, setup->memory, (uint64_t)disk.st_size, config->throwaway};
+    if (config->throwaway)
+        allow_mount_ahead(launch, config->disk);
     machine_cache_add(cache, shape, sizeof(shape));
     machine_cache_add(cache, setup->command_line, sizeof(setup->command_line));
     for (size_t i = 0; i < ARRAY_SIZE(files); i++)
         machine_cache_add_file(cache, &files[i]);
     launch->vmm_fds[VMM_FD_SNAPSHOT] = machine_cache_find(cache);
+    find_working_set(launch);
     setup->start = VMM_RESTORE_OR_PREPARE;
 }
 
@@ -224,6 +254,7 @@ int machine_launch(struct machine_launch *launch, const struct machine_config *c
         .console = -1,
         .messages = -1,
         .cache = {.dir = -1},
+        .new_disk = -1,
         .setup = {.memory = roundup(config->spec->memory, VMM_MEMORY_UNIT),
                   .shape = config->shape,
                   .cpus = (uint32_t)config->spec->cpus,
@@ -279,6 +310,7 @@ void machine_launch_end(struct machine_launch *launch)
     fd_close(&launch->console);
     fd_close(&launch->messages);
     fd_close(&launch->cache.dir);
+    fd_close(&launch->new_disk);
     free(launch->kernel);
     free(launch->vmm_program);
 }

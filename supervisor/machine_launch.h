@@ -19,6 +19,11 @@ struct machine_launch {
     int messages;               /* the standard error of all three */
     char *kernel;               /* its path */
     struct machine_cache cache; /* its `dir` is -1 if start snapshots are not used */
+    /* The entry for the working set of the snapshot that was found. It borrows that `dir`. */
+    struct machine_cache working_set;
+    ino_t start_snapshot;
+    bool lacks_working_set;
+    int new_disk; /* if the guest may mount it before the start snapshot, and else -1 */
     bool emulated;
     struct error why_not; /* empty unless ACCEL_AUTO chose emulation */
 

@@ -18,7 +18,7 @@ struct waiting_client {
 struct step {
     const char *name;
     struct command command;
-    bool completes_set_up;
+    bool completes_set_up, is_rehearsal;
 };
 
 static struct reply readiness(const struct sandbox *sandbox)
@@ -161,6 +161,11 @@ static int check_step(struct sandbox *sandbox, const struct step *step, const st
              : "";
     struct record record = *sandbox->record;
 
+    if (step->is_rehearsal) {
+        if (!reply->error)
+            machine_record_working_set(sandbox->machine);
+        return 0;
+    }
     if (reply->error)
         return error_set(err, "%s: %s%s", step->name, reply->error, hint);
     if (reply->outcome->status)
@@ -211,11 +216,17 @@ static void plan_steps(struct sandbox *sandbox)
 {
     const struct record *record = sandbox->record;
 
+    if (machine_status(sandbox->machine)->lacks_working_set)
+        add_step(sandbox, (struct step){"rehearsal",
+                                        {.argv = TEXTS("rehearse"), .tool = true},
+                                        .is_rehearsal = true});
     FOR_EACH (script, sandbox->spec->on_create)
         if (!texts_have(record->set_up, script))
             add_script(sandbox, "on-create", script);
     if (sandbox->startup.steps.count && sandbox->kept)
-        add_step(sandbox, (struct step){"sync", {.argv = TEXTS("sync"), .tool = true}, true});
+        add_step(
+            sandbox,
+            (struct step){"sync", {.argv = TEXTS("sync"), .tool = true}, .completes_set_up = true});
     FOR_EACH (script, sandbox->spec->on_start)
         add_script(sandbox, "on-start", script);
     if (record->command)

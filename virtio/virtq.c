@@ -24,15 +24,16 @@ static void *ring_part(const struct virtq *queue, struct gpa address, size_t siz
     return (uintptr_t)part % alignment ? NULL : part;
 }
 
-/* The sizes and alignments are those of the table in 2.7. */
 void virtq_start(struct virtq *queue, const struct virtq_layout *layout, uint16_t next_available)
 {
     size_t size = layout->size;
     struct vring ring = {
         .num = layout->size,
-        .desc = ring_part(queue, layout->descriptors, 16 * size, VRING_DESC_ALIGN_SIZE),
-        .avail = ring_part(queue, layout->available, 6 + 2 * size, VRING_AVAIL_ALIGN_SIZE),
-        .used = ring_part(queue, layout->used, 6 + 8 * size, VRING_USED_ALIGN_SIZE),
+        .desc = ring_part(queue, layout->descriptors, VIRTQ_DESCRIPTORS_SIZE(size),
+                          VRING_DESC_ALIGN_SIZE),
+        .avail =
+            ring_part(queue, layout->available, VIRTQ_AVAILABLE_SIZE(size), VRING_AVAIL_ALIGN_SIZE),
+        .used = ring_part(queue, layout->used, VIRTQ_USED_SIZE(size), VRING_USED_ALIGN_SIZE),
     };
 
     assert(!queue->in_flight);
@@ -103,22 +104,22 @@ static const char *walk(const struct virtq *queue, struct virtq_request *request
     const void *table = queue->ring.desc;
     unsigned table_size = queue->ring.num;
     unsigned index = request->head;
-    bool indirect = false;
 
+    request->indirect = (struct iovec){0};
     for (unsigned hops = 0; hops <= 2 * VIRTQ_SEGMENTS_MAX; hops++) {
         if (index >= table_size)
             return "a descriptor's index is out of range";
 
         struct vring_desc descriptor = copy_descriptor(table, index);
         if (descriptor.flags & VRING_DESC_F_INDIRECT) {
-            if (indirect || descriptor.flags & VRING_DESC_F_NEXT) /* 2.7.5.3.1 */
+            if (request->indirect.iov_base || descriptor.flags & VRING_DESC_F_NEXT) /* 2.7.5.3.1 */
                 return "an indirect table is nested or chained";
             table = guest_memory_at(queue->memory, GPA(descriptor.addr), descriptor.len);
             if (!table || descriptor.len % sizeof(descriptor))
                 return "an indirect table is cut short or outside memory";
             table_size = descriptor.len / sizeof(descriptor);
             index = 0;
-            indirect = true;
+            request->indirect = (struct iovec){(void *)table, descriptor.len};
             continue;
         }
 

@@ -15,6 +15,11 @@
 #define VIRTQ_FEATURES                                                                             \
     (BIT(VIRTIO_F_VERSION_1) | BIT(VIRTIO_RING_F_EVENT_IDX) | BIT(VIRTIO_RING_F_INDIRECT_DESC))
 
+/* In bytes, from the table in 2.7. */
+#define VIRTQ_DESCRIPTORS_SIZE(size) (16 * (size_t)(size))
+#define VIRTQ_AVAILABLE_SIZE(size) (6 + 2 * (size_t)(size))
+#define VIRTQ_USED_SIZE(size) (6 + 8 * (size_t)(size))
+
 struct virtq_layout {
     uint32_t size;
     struct gpa descriptors, available, used;
@@ -36,6 +41,7 @@ struct virtq {
 struct virtq_request {
     uint16_t head;
     struct cursor readable, writable;
+    struct iovec indirect; /* the table that it was read from, if any */
     struct iovec segments[VIRTQ_SEGMENTS_MAX];
 };
 

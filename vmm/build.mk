@@ -10,6 +10,7 @@ $(call unit_test,loader,$(wildcard boot/*.c) virtio/memory.c)
 $(call unit_test,snapshot_ram,vmm/snapshot_ram.c vmm/paravirt.c vmm/ram.c virtio/memory.c)
 $(call unit_test,vm_exits,$(filter-out vmm/main.c,$(VMM)),$(addprefix -Xlinker --wrap=,ioctl madvise))
 $(call unit_test,machine_cache,supervisor/machine_cache.c)
+$(call unit_test,machine_disk,supervisor/machine_disk.c)
 
 ifndef SANITIZE
 $(call program,test-programs,cpu-probe,tests/programs/cpu_probe.c,-static)

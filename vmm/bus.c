@@ -186,6 +186,45 @@ int bus_save(struct bus *bus, struct bus_state *state, struct buffer *own, struc
     return 0;
 }
 
+static void add_lent(const struct ram *ram, const void *start, size_t size, struct buffer *ranges)
+{
+    struct ram_range range = {(uint64_t)((const char *)start - ram->host), size};
+
+    if (size)
+        buffer_append(ranges, &range, sizeof(range));
+}
+
+/* Popping from a queue of our own changes nothing in the rings. */
+static void list_queue(const struct ram *ram, const struct mmio_queue *state, struct buffer *ranges)
+{
+    struct virtq queue = {.name = "snapshot", .memory = &ram->memory};
+    const struct vring *ring = &queue.ring;
+    struct virtq_request request;
+
+    virtq_start(&queue, &state->layout, (uint16_t)state->next_available);
+    if (!queue.running)
+        return;
+    add_lent(ram, ring->desc, VIRTQ_DESCRIPTORS_SIZE(ring->num), ranges);
+    add_lent(ram, ring->avail, VIRTQ_AVAILABLE_SIZE(ring->num), ranges);
+    add_lent(ram, ring->used, VIRTQ_USED_SIZE(ring->num), ranges);
+    while (virtq_pop(&queue, &request)) {
+        add_lent(ram, request.indirect.iov_base, request.indirect.iov_len, ranges);
+        for (unsigned i = 0; i < request.readable.count + request.writable.count; i++)
+            add_lent(ram, request.segments[i].iov_base, request.segments[i].iov_len, ranges);
+    }
+}
+
+void bus_list_lent(const struct bus *bus, const struct ram *ram, struct buffer *ranges)
+{
+    for (unsigned i = 0; i < VMM_DEVICES; i++) {
+        const struct mmio *mmio = &bus->remotes[i].mmio;
+
+        for (unsigned queue = 0; queue < mmio->queue_count; queue++)
+            if (mmio->state.queues[queue].ready)
+                list_queue(ram, &mmio->state.queues[queue], ranges);
+    }
+}
+
 int bus_restore(struct bus *bus, const struct bus_state *state, const char *own, struct error *err)
 {
     bus->frozen = true;

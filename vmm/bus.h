@@ -56,6 +56,11 @@ struct bus_state {
  * nothing. Appends their own states to `own`.
  */
 int bus_save(struct bus *bus, struct bus_state *state, struct buffer *own, struct error *err);
+/*
+ * After bus_save: appends a ram_range for all that the device process has been lent and may yet
+ * touch, which is the rings and the buffers that wait in them.
+ */
+void bus_list_lent(const struct bus *bus, const struct ram *ram, struct buffer *ranges);
 /* For devices that are new. `own` is NULL for a guest that has no stream and no share yet. */
 int bus_restore(struct bus *bus, const struct bus_state *state, const char *own, struct error *err);
 /* Follows either. */

@@ -1,11 +1,11 @@
 /* Calls to KVM (Documentation/virt/kvm/api.rst), which name themselves when they fail. */
 #pragma once
 
-#include <linux/kvm.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/kvm_api.h"
 
 static inline int kvm_named_call(int fd, unsigned long request, const char *name,
                                  uintptr_t argument, struct error *err)

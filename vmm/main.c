@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "seccomp/confine.h"
 #include "vmm/snapshot.h"
+#include "vmm/working_set.h"
 
 static struct vm vm;
 static struct confine_grants no_files;
@@ -26,6 +27,7 @@ static enum vmm_event_kind fill(const struct vmm_setup *setup, struct error *err
     if (setup->start != VMM_BOOT) {
         switch (snapshot_restore(&vm, VMM_FD_SNAPSHOT, err)) {
         case SNAPSHOT_RESTORED:
+            working_set_map(&vm.ram, vm.vcpus.items[0].fd, VMM_FD_WORKING_SET);
             return VMM_RESTORED;
         case SNAPSHOT_REFUSED:
             break;
@@ -94,6 +96,7 @@ int main(void)
     close(VMM_FD_KERNEL);
     close(VMM_FD_INITRAMFS);
     close(VMM_FD_SNAPSHOT);
+    close(VMM_FD_WORKING_SET);
     report(outcome, err.text);
     uint32_t request;
     if (setup.start == VMM_RESTORE_AND_WAIT &&

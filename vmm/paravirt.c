@@ -28,7 +28,7 @@ void paravirt_resume(struct paravirt *paravirt)
     unsigned kept = 0;
 
     for (unsigned i = 0; i < paravirt->range_count; i++)
-        if (paravirt->ranges[i].fixed)
+        if (paravirt->ranges[i].is_private)
             paravirt->ranges[kept++] = paravirt->ranges[i];
     paravirt->range_count = kept;
     paravirt->at_ready_point = false;
@@ -50,9 +50,9 @@ bool paravirt_write(struct paravirt *paravirt, uint16_t port, uint32_t value)
         return false;
     if (port == PARAVIRT_FIRST)
         paravirt->first = value;
-    if ((port == PARAVIRT_FIXED || port == PARAVIRT_FREE) &&
+    if ((port == PARAVIRT_PRIVATE || port == PARAVIRT_FREE) &&
         ram_find(paravirt->ram, GPA(paravirt->first * GUEST_PAGE), value * GUEST_PAGE, &range))
-        paravirt_add_range(paravirt, (struct paravirt_range){range, port == PARAVIRT_FIXED});
+        paravirt_add_range(paravirt, (struct paravirt_range){range, port == PARAVIRT_PRIVATE});
     paravirt->at_ready_point = port == PARAVIRT_READY;
     paravirt->wants_ready = !paravirt->at_ready_point;
     return paravirt->at_ready_point;

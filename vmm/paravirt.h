@@ -12,18 +12,18 @@
 
 /* Each is 32 bits wide. */
 enum paravirt_port {
-    PARAVIRT_FIRST = 0x520,  /* write: the first page frame of the next range */
-    PARAVIRT_FIXED = 0x524,  /* write: so many pages are never handed to a device */
-    PARAVIRT_FREE = 0x528,   /* write: so many pages hold nothing, up to the ready point */
-    PARAVIRT_READY = 0x52c,  /* read: whether a snapshot is wanted. Write: take it */
-    PARAVIRT_RANDOM = 0x530, /* read */
-    PARAVIRT_IN_USE = 0x534, /* write: the guest begins to use the block with this page frame */
+    PARAVIRT_FIRST = 0x520,   /* write: the first page frame of the next range */
+    PARAVIRT_PRIVATE = 0x524, /* write: no device gets any of so many pages from now on */
+    PARAVIRT_FREE = 0x528,    /* write: so many pages hold nothing, up to the ready point */
+    PARAVIRT_READY = 0x52c,   /* read: whether a snapshot is wanted. Write: take it */
+    PARAVIRT_RANDOM = 0x530,  /* read */
+    PARAVIRT_IN_USE = 0x534,  /* write: the guest begins to use the block with this page frame */
     PARAVIRT_END = 0x538,
 };
 
 struct paravirt_range {
     struct ram_range range;
-    bool fixed; /* or else free */
+    bool is_private; /* or else free */
 };
 
 struct paravirt {

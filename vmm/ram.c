@@ -48,6 +48,11 @@ bool ram_find(const struct ram *ram, struct gpa address, uint64_t size, struct r
     return host;
 }
 
+struct gpa ram_address_of(uint64_t offset)
+{
+    return GPA(offset < LAYOUT_HOLE ? offset : offset - LAYOUT_HOLE + LAYOUT_HOLE_END);
+}
+
 /* Collapsing works under the usual shmem_enabled=never too, on blocks that have a page. */
 void ram_make_huge(const struct ram *ram, struct ram_range range)
 {

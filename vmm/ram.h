@@ -22,6 +22,8 @@ int ram_create(struct ram *ram, int vm, uint64_t size, struct error *err);
 /* False unless all those bytes lie in one region. */
 bool ram_find(const struct ram *ram, struct gpa address, uint64_t size, struct ram_range *range);
 
+struct gpa ram_address_of(uint64_t offset);
+
 /*
  * Backs the blocks that `range` touches with huge pages, if the host has any to spare. One costs
  * as much as a few dozen faults, and saves up to 512.

@@ -80,13 +80,25 @@ static int read_kvm_state(struct vm *vm, struct machine_state *state, struct err
     return khz < 0 ? -1 : kvm_call(vm->fd, KVM_GET_CLOCK, &state->clock, err);
 }
 
+static int write_ram(const struct vm *vm, int fd, struct buffer *extents, struct error *err)
+{
+    struct buffer lent = {0};
+
+    if (vm->paravirt.at_ready_point)
+        bus_list_lent(&vm->bus, &vm->ram, &lent);
+
+    int result = snapshot_ram_save(&vm->paravirt, &lent, fd, extents, err);
+    buffer_free(&lent);
+    return result;
+}
+
 static int write_file(struct vm *vm, int fd, const struct machine_state *state,
                       const struct buffer *devices, struct buffer *tail, struct error *err)
 {
     struct trailer trailer = trailer_of(vm);
 
     buffer_append(tail, state, state_size(vm));
-    if (snapshot_ram_save(&vm->paravirt, fd, tail, err) < 0)
+    if (write_ram(vm, fd, tail, err) < 0)
         return -1;
     trailer.extent_count = (tail->length - state_size(vm)) / sizeof(struct snapshot_extent);
     buffer_append(tail, buffer_bytes(devices), devices->length);

@@ -13,6 +13,7 @@ struct writer {
     const struct ram *ram;
     int fd;
     struct buffer *extents;
+    uint8_t *lent; /* a bit for each page */
 };
 
 static uint64_t end_of(struct ram_range range)
@@ -66,27 +67,31 @@ static int write_pages(const struct writer *writer, uint64_t at, uint64_t end, s
     return 0;
 }
 
+static bool is_lent(const struct writer *writer, uint64_t at)
+{
+    return isset(writer->lent, at / GUEST_PAGE);
+}
+
 /* Where the file can have huge pages, as on tmpfs, each clone faults a block in at one stroke. */
-static int write_mapped(const struct writer *writer, struct ram_range range, struct error *err)
+static int write_private(const struct writer *writer, struct ram_range range, struct error *err)
 {
     if (transfer(writer->ram, writer->fd, range, true, err) < 0)
         return -1;
-    add_extent(writer, range, true);
 
     void *view = guest_memory_map(writer->fd, range.offset, range.size);
     if (view != MAP_FAILED) {
         madvise(view, range.size, MADV_COLLAPSE);
         munmap(view, range.size);
     }
+    for (uint64_t start = range.offset, end = start; start < end_of(range); start = end) {
+        while (end < end_of(range) && is_lent(writer, end) == is_lent(writer, start))
+            end += GUEST_PAGE;
+        if (!is_lent(writer, start))
+            add_extent(writer, (struct ram_range){start, end - start}, true);
+        else if (write_pages(writer, start, end, err) < 0)
+            return -1;
+    }
     return 0;
-}
-
-static struct ram_range whole_blocks(struct ram_range range)
-{
-    uint64_t start = roundup(range.offset, GUEST_HUGE_PAGE);
-    uint64_t end = end_of(range) - end_of(range) % GUEST_HUGE_PAGE;
-
-    return (struct ram_range){start, end > start ? end - start : 0};
 }
 
 /* Looks only at pages that the memfd has: reading another would allocate it. */
@@ -106,23 +111,36 @@ static int write_shared(const struct writer *writer, uint64_t at, uint64_t end, 
     return 0;
 }
 
-int snapshot_ram_save(const struct paravirt *guest, int fd, struct buffer *extents,
-                      struct error *err)
+static uint8_t *mark_pages(const struct ram *ram, const struct buffer *ranges)
 {
-    struct writer writer = {guest->ram, fd, extents};
+    const struct ram_range *first = (const void *)buffer_bytes(ranges);
+    uint8_t *marks = must_alloc(howmany(ram->size / GUEST_PAGE, NBBY));
+
+    for (size_t i = 0; i < ranges->length / sizeof(*first); i++)
+        for (uint64_t page = first[i].offset / GUEST_PAGE; page * GUEST_PAGE < end_of(first[i]);
+             page++)
+            setbit(marks, page);
+    return marks;
+}
+
+int snapshot_ram_save(const struct paravirt *guest, const struct buffer *lent, int fd,
+                      struct buffer *extents, struct error *err)
+{
+    AUTO_FREE uint8_t *marks = mark_pages(guest->ram, lent);
+    struct writer writer = {guest->ram, fd, extents, marks};
     uint64_t done = 0;
 
     for (const struct paravirt_range *named = guest->ranges;
          named < guest->ranges + guest->range_count; named++) {
-        struct ram_range range = named->fixed ? whole_blocks(named->range) : named->range;
+        struct ram_range range = named->range;
 
         if (!range.size)
             continue;
         if (write_shared(&writer, done, range.offset, err) < 0)
             return -1;
         /* A mapping would keep all of a used guest's file on the disk, once it has been resumed. */
-        if (named->fixed &&
-            (guest->at_ready_point ? write_mapped(&writer, range, err)
+        if (named->is_private &&
+            (guest->at_ready_point ? write_private(&writer, range, err)
                                    : write_pages(&writer, range.offset, end_of(range), err)) < 0)
             return -1;
         done = end_of(range);
@@ -152,15 +170,16 @@ static void make_full_blocks_huge(const struct ram *ram, const struct snapshot_e
 {
     for (uint64_t block = 0, first = 0; first < count; block += GUEST_HUGE_PAGE) {
         uint64_t end, copied = 0;
+        bool is_shared = true;
 
         block = MAX(block, extents[first].range.offset / GUEST_HUGE_PAGE * GUEST_HUGE_PAGE);
         end = block + GUEST_HUGE_PAGE;
         for (size_t i = first; i < count && extents[i].range.offset < end; i++) {
-            if (!extents[i].mapped)
-                copied += MIN(end_of(extents[i].range), end) - MAX(extents[i].range.offset, block);
+            is_shared &= !extents[i].mapped;
+            copied += MIN(end_of(extents[i].range), end) - MAX(extents[i].range.offset, block);
             first += end_of(extents[i].range) <= end;
         }
-        if (copied >= HUGE_WORTH_MIN)
+        if (is_shared && copied >= HUGE_WORTH_MIN)
             ram_make_huge(ram, (struct ram_range){block, GUEST_HUGE_PAGE});
     }
 }
@@ -181,7 +200,7 @@ int snapshot_ram_restore(struct paravirt *guest, int fd, const struct snapshot_e
         if (mmap(ram->host + range.offset, range.size, PROT_READ | PROT_WRITE,
                  MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, fd, (off_t)range.offset) == MAP_FAILED)
             return error_errno(err, "cannot map the guest's memory");
-        paravirt_add_range(guest, (struct paravirt_range){range, .fixed = true});
+        paravirt_add_range(guest, (struct paravirt_range){range, .is_private = true});
     }
     return 0;
 }

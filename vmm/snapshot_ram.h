@@ -2,9 +2,9 @@
  * Guest RAM in a snapshot: a sparse image at the start of the file, and a list of what it holds.
  *
  * The device process must see every page that a device may be handed, so those are copied back into
- * the shared memfd. The guest's kernel has named the pages that no device ever gets: its own image,
- * its page structures and its boot-time tables. Those are most of a booted guest, and they are
- * mapped copy-on-write from the file, in this process alone.
+ * the shared memfd. At its ready point the guest's kernel names the blocks that it has used so far,
+ * and from then on hands devices only copies of what lies in them. So they are mapped copy-on-write
+ * from the file, in this process alone, but for the pages that a device has been lent already.
  */
 #pragma once
 
@@ -16,9 +16,9 @@ struct snapshot_extent {
     uint64_t mapped; /* or else copied */
 };
 
-/* Writes the image, and appends its snapshot_extents to `extents`. */
-int snapshot_ram_save(const struct paravirt *guest, int fd, struct buffer *extents,
-                      struct error *err);
+/* Writes the image, and appends its snapshot_extents to `extents`. `lent` holds ram_ranges. */
+int snapshot_ram_save(const struct paravirt *guest, const struct buffer *lent, int fd,
+                      struct buffer *extents, struct error *err);
 
 /* Whether they are ascending, apart, whole pages, and within `size` bytes. */
 bool snapshot_ram_check(const struct snapshot_extent *extents, size_t count, uint64_t size);

@@ -32,6 +32,7 @@ static void store(int key)
     AUTO_CLOSE int file = machine_cache_begin(&cache, NULL);
 
     assert_int_equal(write(file, "x", 1), 1);
+    machine_cache_make_room(&cache);
     assert_int_equal(machine_cache_store(&cache, file, NULL), 0);
 }
 
