@@ -3,16 +3,16 @@
 QEMU has no disk, share or network. Ours has all three, is confined, and runs a real command.
 """
 
+import functools
 import os
 import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 
-from bench.lib.launch import Launch, count, launch, unit
-from bench.lib.report import Comparison, interleave, print_comparisons, print_table
+from bench.lib.launch import COSTS, Launch, costs, launch, unit
+from bench.lib.report import Comparison, comparison_header, interleave, print_table
 from tests.harness.host import BUILD
 from tests.harness.product import PROGRAM, product_processes
 from tests.harness.wait import wait_for
@@ -20,6 +20,7 @@ from tests.harness.wait import wait_for
 ROUNDS = 6
 EXPECTED = b"x\n"
 PEER = "QEMU microvm"
+KEPT = "bench"
 
 
 def local_qemu(directory: Path) -> list[str]:
@@ -51,20 +52,26 @@ def sandbox(*options: str) -> list[str]:
     return [str(PROGRAM), "--accel=kvm", "--cpus=1", "--workspace=.", *options, "--", "echo", "x"]
 
 
-def alone(command: list[str]) -> Callable[[], Launch]:
-    """A run that does not share the machine with the teardown of the one before it."""
-
-    def run() -> Launch:
-        wait_for(lambda: not product_processes())
-        return launch(command, EXPECTED)
-
-    return run
+def settle() -> None:
+    """So that a run does not share the machine with the one before it, or with its teardown."""
+    subprocess.run([PROGRAM, "stop", KEPT], capture_output=True)
+    wait_for(lambda: not product_processes())
 
 
-def measure(commands: dict[str, list[str]]) -> dict[str, list[Launch]]:
-    contenders = {name: alone(command) for name, command in commands.items()}
-    interleave(contenders, 1)  # fills the page cache, and the product's own caches
-    return interleave(contenders, ROUNDS)
+def alone(command: list[str]) -> Launch:
+    settle()
+    return launch(command, EXPECTED)
+
+
+def measure(commands: dict[str, list[str]]) -> tuple[dict[str, list[Launch]], dict[str, list[str]]]:
+    """Each one's runs, and the costs of one more."""
+    contenders = {name: functools.partial(alone, command) for name, command in commands.items()}
+    interleave(contenders, 2)  # makes the start snapshots, and then their working sets
+    runs, counted = interleave(contenders, ROUNDS), {}
+    for name, command in commands.items():
+        settle()
+        counted[name] = costs(command)
+    return runs, counted
 
 
 def main_on_kvm() -> None:
@@ -74,32 +81,36 @@ def main_on_kvm() -> None:
             PEER: microvm(Path(directory)),
             "cold": sandbox("--memory=256M", "--cold"),
             "snapshot": sandbox("--memory=256M"),
-            "snapshot, 4 GiB": sandbox(),
+            "large": sandbox(),
+            "kept": sandbox("--memory=256M", f"--name={KEPT}"),
         }
-        runs = measure(commands)
-        output = {name: [run.output for run in runs[name]] for name in runs}
-        rows = [
-            ("cold, to first output", output["cold"], 0.5),
-            ("from a start snapshot, to first output", output["snapshot"], 0.15),
-            ("the same, to exit", [run.exit for run in runs["snapshot"]], 0.2),
+        try:
+            runs, counted = measure(commands)
+        finally:
+            subprocess.run([PROGRAM, "destroy", "--force", KEPT], capture_output=True)
+
+    def row(title: str, name: str, peer: str, target: float, until: str = "output") -> list[str]:
+        ours, theirs = [getattr(run, until) for run in runs[name]], [
+            run.output for run in runs[peer]
         ]
-        print_comparisons(
-            f"Start, 1 vCPU and 256 MiB: the minimum of {ROUNDS} runs",
-            PEER,
-            (
-                Comparison(name, unit(), ours, output[PEER], at_most=target, summary=min)
-                for name, ours, target in rows
-            ),
-        )
-        large = Comparison(
-            "4 GiB", unit(), output["snapshot, 4 GiB"], output["snapshot"], at_most=1.5, summary=min
-        )
-        print_comparisons("From a start snapshot to first output, by size", "256 MiB", [large])
-        print_table(
-            "One whole run",
-            ["", "VM exits", "Host page faults"],
-            (
-                [name, count(command, "kvm:kvm_exit"), count(command, "page-faults")]
-                for name, command in commands.items()
-            ),
-        )
+        comparison = Comparison(title, unit(), ours, theirs, at_most=target, summary=min)
+        return comparison.row() + counted[name]
+
+    print_table(
+        f"Start, 1 vCPU and 256 MiB: the minimum of {ROUNDS} runs, and the costs of one whole run",
+        [*comparison_header(PEER), *COSTS],
+        [
+            row("cold, to first output", "cold", PEER, 0.4),
+            row("from a start snapshot, to first output", "snapshot", PEER, 0.1),
+            row("the same, to exit", "snapshot", PEER, 0.12, until="exit"),
+        ],
+    )
+    print_table(
+        "Others from a start snapshot, to first output",
+        [*comparison_header("That one"), *COSTS],
+        [
+            row("the default 4 GiB", "large", "snapshot", 1.2),
+            row("a kept sandbox that was stopped", "kept", "snapshot", 1.3),
+        ],
+    )
+    print_table(f"One whole run of {PEER}", list(COSTS), [counted[PEER]])

@@ -2,12 +2,12 @@
 
 import subprocess
 
-from bench.lib.launch import launch, unit
+from bench.lib.launch import COSTS, costs, launch, unit
 from bench.lib.report import figure, print_table
 from tests.harness.product import PROGRAM
 
 RUNS = 30
-TARGET_MS = 8
+TARGET_MS = 2
 
 
 def agentvm(*arguments: str) -> None:
@@ -20,12 +20,13 @@ def main_on_kvm() -> None:
         agentvm("start", "bench")
         command = [str(PROGRAM), "exec", "bench", "--", "true"]
         times = sorted(launch(command, b"").exit for _ in range(RUNS))
+        counted = costs(command, "--all-cpus")  # the sandbox is no descendant
     finally:
         agentvm("destroy", "--force", "bench")
     median = times[RUNS // 2]
     verdict = f"<= {TARGET_MS}: {'met' if median <= TARGET_MS else 'MISSED'}"
     print_table(
         f"`exec -- true`, from process start to exit: {RUNS} runs",
-        ["Unit", "Minimum", "Median", "Maximum", "Target"],
-        [[unit(), figure(times[0]), figure(median), figure(times[-1]), verdict]],
+        ["Unit", "Minimum", "Median", "Maximum", "Target", *COSTS],
+        [[unit(), figure(times[0]), figure(median), figure(times[-1]), verdict, *counted]],
     )

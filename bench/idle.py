@@ -50,8 +50,9 @@ def main_on_kvm() -> None:
     names = [f"idle-{number}" for number in range(SANDBOXES)]
     with tempfile.TemporaryDirectory() as directory:
         os.chdir(directory)
-        subprocess.run([PROGRAM, "--name", "first", "--accel=kvm", "--", "true"], check=True)
-        subprocess.run([PROGRAM, "destroy", "first"], check=True)
+        for _ in range(2):  # makes the start snapshot, and then its working set
+            start("first")
+            subprocess.run([PROGRAM, "destroy", "first"], check=True)
         try:
             start(names[0])
             time.sleep(SETTLE_S)
@@ -70,7 +71,7 @@ def main_on_kvm() -> None:
         ["", "agentvm-kvm", "Target"],
         [
             row("PSS of one's processes, guest RAM aside, in MiB", own, 3),
-            row(f"each further one of {SANDBOXES}, in MiB of MemAvailable", further, 20),
+            row(f"each further one of {SANDBOXES}, in MiB of MemAvailable", further, 6),
             row("wake-ups of one, a second", rate, 5),
         ],
     )

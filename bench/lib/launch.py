@@ -44,13 +44,18 @@ def launch(command: Sequence[str], expected: bytes) -> Launch:
     return Launch((printed - started) / 1e6, (ended - started) / 1e6)
 
 
-def count(command: Sequence[str], event: str) -> str:
-    """How often a perf event occurs in one run of `command`, its descendants included."""
+COSTS = {"VM exits": "kvm:kvm_exit", "Host page faults": "page-faults"}
+
+
+def costs(command: Sequence[str], *options: str) -> list[str]:
+    """The COSTS of one run of `command`, its descendants included. `options` are perf's."""
     with tempfile.NamedTemporaryFile("r") as report:
-        perf = ["perf", "stat", "-x,", "-o", report.name, "-e", event, "--", *command]
+        perf = ["perf", "stat", "-x,", "-o", report.name, "-e", ",".join(COSTS.values()), *options]
         quiet = subprocess.DEVNULL
         try:
-            subprocess.run(perf, stdin=quiet, stdout=quiet, stderr=quiet, check=True)
-            return f"{int(report.readlines()[-1].split(',')[0]):,}"
+            subprocess.run(
+                [*perf, "--", *command], stdin=quiet, stdout=quiet, stderr=quiet, check=True
+            )
+            return [f"{int(line.split(',')[0]):,}" for line in report.readlines()[-len(COSTS) :]]
         except (FileNotFoundError, subprocess.CalledProcessError, ValueError):
-            return "needs perf, and the right to use it"
+            return ["needs perf, and the right to use it"] * len(COSTS)

@@ -58,6 +58,9 @@ class Comparison:
         return [self.name, self.unit, *figures, f"{ratio:.2f}x", target]
 
 
+def comparison_header(peer: str) -> list[str]:
+    return ["", "Unit", "agentvm-kvm", peer, "Ratio", "Target"]
+
+
 def print_comparisons(title: str, peer: str, comparisons: Iterable[Comparison]) -> None:
-    header = ["", "Unit", "agentvm-kvm", peer, "Ratio", "Target"]
-    print_table(title, header, (comparison.row() for comparison in comparisons))
+    print_table(title, comparison_header(peer), (comparison.row() for comparison in comparisons))
