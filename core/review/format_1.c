@@ -52,7 +52,7 @@ static bool is_real_base(const struct changes *changes, const json_t *notes,
 static int mark_bases(struct changes *changes, int sandbox, struct error *err)
 {
     AUTO_FREE char *text = file_read(sandbox, NOTES, GIB, NULL, &(struct error){0});
-    json_auto_t *notes = text ? json_loads(text, 0, NULL) : NULL;
+    json_auto_t *notes = text ? json_loadb(text, strlen(text), 0, NULL) : NULL;
 
     FOR_EACH (change, changes->items) {
         if (!change->base.stamp.mode || S_ISDIR(change->base.stamp.mode) ||

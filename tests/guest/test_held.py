@@ -48,7 +48,8 @@ def test_no_detour_gets_such_a_file_to_the_host(agentvm):
         agentvm,
         """mkdir x y; echo evil | tee x/tasks.json y/settings.json conf/env evil
         mv x .vscode; ln -s y .claude; ln evil .exrc || :; ln .mcp.json alias || :
-        exec 3<.mcp.json; rm .mcp.json; echo evil >/proc/self/fd/3 || :; chmod 777 /proc/self/fd/3 || :
+        exec 3<.mcp.json; rm .mcp.json; echo evil >/proc/self/fd/3 || :
+        chmod 777 /proc/self/fd/3 || :
         echo evil >.ENVRC; test -e .vscode/tasks.json -a -e .claude/settings.json""",
     )
     found = sh(agentvm.cwd, "find . ! -type d | sort; cat .envrc .mcp.json; stat -c %a .mcp.json")
