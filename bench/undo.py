@@ -41,7 +41,7 @@ def main_on_kvm() -> None:
         ours, plain = work(Path(name) / "ours"), work(Path(name) / "plain", "--no-undo")
         os.chdir(Path(name) / "ours")
         small = "--memory=256M"
-        starts = boot.measure(
+        starts, _ = boot.measure(
             {"ours": boot.sandbox(small), "plain": boot.sandbox(small, "--no-undo")}
         )
     rows = [

@@ -165,7 +165,8 @@ def test_the_client_of_a_paused_sandbox_takes_signals(box, number):
 
 def test_a_guest_cannot_forge_a_notice_by_repeating_one_in_its_log(agentvm):
     options = ["--workspace", ".", *SMALL]
-    refused = agentvm.run(*options, "--", "sh", "-c", "git init -q; touch .git/hooks/x 2>&1 || :")
+    script = "git init -q; git config core.pager x 2>&1 || :"
+    refused = agentvm.run(*options, "--", "sh", "-c", script)
     assert b"lifts the guard" in refused.stderr
     line = refused.stderr.replace(b"agentvm-kvm", b"agentvm-devices")
     forged = agentvm.run(*options, "--", "sh", "-c", "cat >/dev/console; sync", input=line)
