@@ -177,7 +177,7 @@ static int create(struct fs_request *request, struct fs_entry *made, int flags,
 int fs_create(struct fs_request *request)
 {
     struct fs *fs = request->fs;
-    struct fs_entry made;
+    struct fs_entry made = {0};
     int result = fs_check_room(fs) ?: node_confirm(fs, request->node);
 
     if (result == 0)
