@@ -188,7 +188,7 @@ bool rules_hold(const struct guard *guard, const struct guard_path *path, mode_t
 {
     uint64_t initials = 0;
 
-    for (const char *slash = path->text; slash; slash = strchr(slash + 1, '/'))
+    for (const char *slash = path->text; *slash; slash = strchrnul(slash + 1, '/'))
         initials |= initials_of(slash + 1);
     for (const struct guard_rule *rule = guard->rules; rule < guard->rules + guard->rule_count;
          rule++)
