@@ -1,6 +1,6 @@
 /*
  * Which of git's settings a guest may make: those on a list, which name no program and no file.
- * Any other may stay as the user made it, or go.
+ * Any other may stay as the user made it, or go. A new core.hooksPath waits for the user.
  */
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -10,6 +10,7 @@
 #define SHA1_SIZE 20
 #define SHA256_SIZE 32
 #define OBJECT_FORMAT "extensions.objectformat"
+#define HOOKS_PATH "core.hookspath"
 
 /* Patterns, each before a space. */
 static const char harmless[] =
@@ -37,6 +38,42 @@ static const char harmless[] =
     "status.showuntrackedfiles status.short status.branch log.date log.decorate log.follow "
     "gc.auto gc.autodetach gc.autopacklimit maintenance.auto pack.threads http.postbuffer "
     "receive.denynonfastforwards lfs.repositoryformatversion lfs.*.access "
+    "core.sharedrepository core.bigfilethreshold core.loosecompression core.packedgit* "
+    "core.deltabasecachelimit core.fsync core.fsyncmethod core.fsyncobjectfiles core.ignorestat "
+    "core.warnambiguousrefs core.filesreflocktimeout core.packedrefstimeout core.createobject "
+    "core.checkroundtripencoding core.commentstring core.usereplacerefs core.notesref "
+    "core.fscache core.hidedotfiles core.maxtreedepth feature.experimental "
+    "pack.window pack.windowmemory pack.depth pack.compression pack.deltacachesize "
+    "pack.deltacachelimit pack.packsizelimit pack.indexversion pack.usebitmaps pack.usesparse "
+    "pack.writebitmap* pack.writereverseindex repack.writebitmaps repack.usedeltabaseoffset "
+    "repack.packkeptobjects gc.aggressivedepth gc.aggressivewindow gc.bigpackthreshold "
+    "gc.writecommitgraph gc.packrefs gc.cruftpacks gc.logexpiry gc.pruneexpire gc.*reflogexpire "
+    "gc.*reflogexpireunreachable gc.rerereresolved gc.rerereunresolved gc.worktreepruneexpire "
+    "maintenance.strategy maintenance.autodetach commitgraph.generationversion "
+    "checkout.defaultremote checkout.guess checkout.workers checkout.thresholdforparallelism "
+    "worktree.guessremote worktree.userelativepaths sparse.expectfilesoutsideofpatterns "
+    "fetch.parallel fetch.all fetch.output fetch.fsckobjects fetch.unpacklimit "
+    "fetch.writecommitgraph fetch.negotiationalgorithm fetch.showforcedupdates "
+    "transfer.fsckobjects transfer.unpacklimit protocol.version submodule.fetchjobs "
+    "receive.denydeletes receive.denydeletecurrent receive.fsckobjects receive.unpacklimit "
+    "receive.autogc receive.advertisepushoptions receive.updateserverinfo receive.shallowupdate "
+    "uploadpack.allowfilter uploadpack.allow*sha1inwant http.version http.lowspeedlimit "
+    "http.lowspeedtime http.maxrequests push.recursesubmodules push.useforceifincludes "
+    "push.negotiate merge.log merge.stat merge.autostash merge.renames merge.renormalize "
+    "merge.directoryrenames merge.verbosity merge.defaulttoupstream pull.autostash "
+    "rebase.stat rebase.abbreviatecommands rebase.missingcommitscheck rebase.forkpoint "
+    "rebase.rebasemerges rebase.backend am.threeway am.keepcr apply.whitespace "
+    "apply.ignorewhitespace commit.status stash.show* diff.context diff.interhunkcontext "
+    "diff.indentheuristic diff.relative diff.submodule diff.ignoresubmodules diff.colormovedws "
+    "diff.wserrorhighlight diff.suppressblankempty diff.statgraphwidth diff.dirstat "
+    "status.relativepaths status.showstash status.renames status.renamelimit status.aheadbehind "
+    "status.submodulesummary log.abbrevcommit log.showroot log.mailmap log.diffmerges "
+    "log.excludedecoration blame.date blame.showemail blame.showroot blame.coloring "
+    "blame.markignoredlines blame.markunblamablelines grep.linenumber grep.column "
+    "grep.patterntype grep.extendedregexp grep.fullname grep.threads format.signoff "
+    "format.subjectprefix format.numbered format.coverletter format.thread notes.displayref "
+    "notes.rewriteref notes.mergestrategy versionsort.suffix gitflow.branch.* gitflow.prefix.* "
+    "lfs.*locksverify lfs.fetchinclude lfs.fetchexclude lfs.concurrenttransfers "
     /* A cherry-pick or a revert that is under way keeps its options in the same form. */
     "options.no-commit options.edit options.signoff options.record-origin options.allow-ff "
     "options.mainline options.allow-empty options.allow-empty-message options.strategy-option "
@@ -120,7 +157,7 @@ int config_judge(const struct guard_path *path, struct guard_content before,
     settings_open(&old, before);
     settings_open(&new, after);
     while ((result = settings_next(&new, &setting)) > 0) {
-        if (is_harmless(&setting) ||
+        if (is_harmless(&setting) || !strcmp(setting.key, HOOKS_PATH) ||
             (!strcmp(setting.key, OBJECT_FORMAT) && before.bytes && has_no_index(path)))
             continue;
         if (!skip_to(&old, &setting))
@@ -130,16 +167,28 @@ int config_judge(const struct guard_path *path, struct guard_content before,
     return result < 0 ? guard_refuse(path, "it is not well-formed at byte %zu", new.at) : 0;
 }
 
+bool config_waits(struct guard_content before, struct guard_content after)
+{
+    AUTO_CLOSE_SETTINGS struct settings old, new;
+    struct setting setting;
+
+    settings_open(&old, before);
+    settings_open(&new, after);
+    while (settings_next(&new, &setting) > 0)
+        if (!strcmp(setting.key, HOOKS_PATH) && !skip_to(&old, &setting))
+            return true;
+    return false;
+}
+
 void config_drop_worktree(const struct guard_path *path, struct guard_content before,
                           struct guard_content *after)
 {
     AUTO_CLOSE_SETTINGS struct settings old, new;
-    const char *repository = strstr(path->text, "/.git/");
     struct setting setting;
 
     settings_open(&old, before);
     settings_open(&new, *after);
-    while (repository && strstr(repository, "/modules/") && settings_next(&new, &setting) > 0) {
+    while (strstr(path->text, "/modules/") && settings_next(&new, &setting) > 0) {
         if (!strcmp(setting.key, "core.worktree") && !skip_to(&old, &setting)) {
             size_t start =
                 setting.start - (setting.start && after->bytes[setting.start - 1] == '\t');

@@ -21,12 +21,17 @@
     ".agentvm-apply" /* a file that `apply` is writing, which no guest may touch                   \
                       */
 
+#define GUARD_GITFILE_PREFIX "gitdir: "
+/* From a judge: the host may get that content once the user has read it, so it is held back. */
+#define GUARD_WAITS 1
+
 /* A shared directory. */
 struct guard_root {
     int fd;
     const char *host, *guest; /* absolute, and free of links */
     /* Optional. Gets the line that explains each refusal of the git guard. */
     void (*refused)(const struct guard_root *root, const char *line);
+    const char *outer; /* optional: its repository, if that is another share */
     bool is_own; /* the product's directory for an agent, in which no program of the host is run */
 };
 
@@ -119,14 +124,23 @@ int guard_may_move(const struct guard *guard, const struct guard_path *from,
 
 /*
  * In place of a rename: judges `from`, puts a copy at `to` and removes `from`. Whoever still has
- * `from` open or linked has no hold on the copy. `flags` may be RENAME_NOREPLACE.
+ * `from` open or linked has no hold on the copy. `flags` may be RENAME_NOREPLACE. After
+ * GUARD_WAITS nothing has changed.
  */
 int guard_install(enum guard_kind kind, const struct guard_path *from, const struct guard_path *to,
                   unsigned flags);
 
-/* Whether a file that holds `before` may come to hold `after`. */
+/* Whether a file that holds `before` may come to hold `after`: 0, GUARD_WAITS or a refusal. */
 int guard_judge(enum guard_kind kind, const struct guard_path *path, struct guard_content before,
                 struct guard_content after);
+/* The same where nothing can be held back. */
+int guard_judge_strictly(enum guard_kind kind, const struct guard_path *path,
+                         struct guard_content before, struct guard_content after);
+/* How the content of a regular file there would be judged. It changes and explains nothing. */
+enum guard_kind guard_kind_of(const struct guard *guard, const struct guard_path *path);
+/* Whether guard_judge would give GUARD_WAITS, but for any refusal. It explains nothing. */
+bool guard_waits(enum guard_kind kind, const struct guard_path *path, struct guard_content before,
+                 struct guard_content after);
 /* Takes out of `after` what git works as well without, and the judge would refuse. */
 void guard_amend(enum guard_kind kind, const struct guard_path *path, struct guard_content before,
                  struct guard_content *after);

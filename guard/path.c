@@ -131,6 +131,30 @@ int path_read(int directory, const char *name, int flags, struct guard_content *
     return fd < 0 ? -errno : guard_read(fd, content);
 }
 
+char *path_join(const char *directory, const char *path)
+{
+    const char *home = getenv("HOME");
+
+    if (home && !strncmp(path, "~/", 2))
+        return must_format("%s%s", home, path + 1);
+    return *path == '/' ? must_format("%s", path) : must_format("%s/%s", directory, path);
+}
+
+char *path_read_pointer(const char *directory, const char *name, const char *prefix)
+{
+    AUTO_FREE char *file = path_join(directory, name);
+    struct guard_content content;
+    char *path = NULL;
+
+    if (path_read(AT_FDCWD, file, 0, &content) < 0)
+        return NULL;
+    content.bytes[strcspn(content.bytes, "\r\n")] = '\0';
+    if (!strncmp(content.bytes, prefix, strlen(prefix)))
+        path = path_join(directory, content.bytes + strlen(prefix));
+    free(content.bytes);
+    return path;
+}
+
 DIR *listing_open(int directory, const char *name)
 {
     int fd = openat(directory, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);

@@ -24,6 +24,10 @@ int path_stat(const struct guard_path *path, struct stat *file);
 bool path_has(int base, const char *directory, const char *name);
 /* The content of the regular file `name`, or -ENXIO if it is something else. */
 int path_read(int directory, const char *name, int flags, struct guard_content *content);
+/* `path` as git would take it in `directory`. The caller frees this and the next. */
+char *path_join(const char *directory, const char *path);
+/* The path in a file of one line, after `prefix`, or NULL. */
+char *path_read_pointer(const char *directory, const char *name, const char *prefix);
 
 static inline void listing_close(DIR **listing)
 {
@@ -77,6 +81,7 @@ int settings_next(struct settings *settings, struct setting *setting);
 /* config.c */
 int config_judge(const struct guard_path *path, struct guard_content before,
                  struct guard_content after);
+bool config_waits(struct guard_content before, struct guard_content after);
 /* Takes a new core.worktree out of a submodule's settings, which work as well without. */
 void config_drop_worktree(const struct guard_path *path, struct guard_content before,
                           struct guard_content *after);

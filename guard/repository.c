@@ -192,7 +192,7 @@ static int adopt(enum guard_kind kind, const struct guard_path *path, int direct
 
     if (result < 0)
         return result;
-    result = guard_judge(kind, path, (struct guard_content){0}, content);
+    result = guard_judge_strictly(kind, path, (struct guard_content){0}, content);
     if (result == 0)
         result = install_content(directory, name, content, &file, 0);
     free(content.bytes);
@@ -271,6 +271,12 @@ int guard_may_change(const struct guard *guard, const struct guard_path *path)
     if (result < 0 || !guard->git || !may_matter(path))
         return result;
     return check_entry(role_around(path), path, S_IFREG, NULL);
+}
+
+enum guard_kind guard_kind_of(const struct guard *guard, const struct guard_path *path)
+{
+    return guard->git && may_matter(path) ? kind_of_file(role_around(path), path_name(path))
+                                          : GUARD_FREE;
 }
 
 int guard_may_move(const struct guard *guard, const struct guard_path *from,

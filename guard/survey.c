@@ -20,15 +20,6 @@ struct survey {
     int failure;
 };
 
-static char *join(const char *directory, const char *path)
-{
-    const char *home = getenv("HOME");
-
-    if (home && !strncmp(path, "~/", 2))
-        return must_format("%s%s", home, path + 1);
-    return *path == '/' ? must_format("%s", path) : must_format("%s/%s", directory, path);
-}
-
 /* A file in the share that cannot be read may be one that a guest has made so. */
 static void note_failure(struct survey *survey, const char *path, int result)
 {
@@ -129,7 +120,7 @@ static void survey_hooks_path(struct survey *survey, const char *value)
     if (length > 2 && !strcmp(setting + length - 2, "/_"))
         setting[length - 2] = '\0';
 
-    AUTO_FREE char *path = join(survey->worktree, setting);
+    AUTO_FREE char *path = path_join(survey->worktree, setting);
     freeze(survey, path);
     freeze_in_any_worktree(survey, setting);
     for_each_entry(survey, path, S_IFLNK, freeze);
@@ -157,15 +148,15 @@ static void survey_settings(struct survey *survey, const char *file, unsigned de
         if (!strcmp(setting.key, "core.hookspath")) {
             survey_hooks_path(survey, setting.value);
         } else if (!strcmp(setting.key, "core.fsmonitor") && strchr(setting.value, '/')) {
-            path = join(survey->worktree, setting.value);
+            path = path_join(survey->worktree, setting.value);
             freeze(survey, path);
             freeze_in_any_worktree(survey, setting.value);
         } else if (!strncmp(setting.key, "include", strlen("include")) && !strcmp(last, ".path")) {
-            freeze(survey, path = join(directory, setting.value));
+            freeze(survey, path = path_join(directory, setting.value));
             survey_settings(survey, path, depth + 1);
         } else if (!strcmp(setting.key, "core.worktree") && survey->repository) {
             /* No link may take its place, or a checkout would write wherever that led. */
-            AUTO_FREE char *worktree = join(survey->repository, setting.value);
+            AUTO_FREE char *worktree = path_join(survey->repository, setting.value);
 
             path = must_format("%s/.git/hooks/.", worktree);
             freeze(survey, path);
@@ -192,10 +183,10 @@ static void survey_submodules(struct survey *survey, const char *directory)
 
 static void survey_repository(struct survey *survey, const char *directory)
 {
-    AUTO_FREE char *config = join(directory, "config");
-    AUTO_FREE char *own_config = join(directory, "config.worktree");
-    AUTO_FREE char *hooks = join(directory, "hooks");
-    AUTO_FREE char *modules = join(directory, "modules");
+    AUTO_FREE char *config = path_join(directory, "config");
+    AUTO_FREE char *own_config = path_join(directory, "config.worktree");
+    AUTO_FREE char *hooks = path_join(directory, "hooks");
+    AUTO_FREE char *modules = path_join(directory, "modules");
 
     survey->repository = directory;
     survey_settings(survey, config, 0);
@@ -206,27 +197,11 @@ static void survey_repository(struct survey *survey, const char *directory)
     for_each_entry(survey, modules, S_IFDIR, survey_submodules);
 }
 
-/* The path in a file of one line, after `prefix`, or NULL. */
-static char *read_pointer(const char *directory, const char *name, const char *prefix)
-{
-    AUTO_FREE char *file = join(directory, name);
-    struct guard_content content;
-    char *path = NULL;
-
-    if (path_read(AT_FDCWD, file, 0, &content) < 0)
-        return NULL;
-    content.bytes[strcspn(content.bytes, "\r\n")] = '\0';
-    if (!strncmp(content.bytes, prefix, strlen(prefix)))
-        path = join(directory, content.bytes + strlen(prefix));
-    free(content.bytes);
-    return path;
-}
-
 static void survey_worktree(struct survey *survey, const char *directory)
 {
     AUTO_FREE char *repository =
-        read_pointer(directory, ".git", "gitdir: ") ?: join(directory, ".git");
-    AUTO_FREE char *common = read_pointer(repository, "commondir", "");
+        path_read_pointer(directory, ".git", GUARD_GITFILE_PREFIX) ?: path_join(directory, ".git");
+    AUTO_FREE char *common = path_read_pointer(repository, "commondir", "");
 
     survey->worktree = directory;
     survey_repository(survey, repository);
@@ -247,7 +222,7 @@ static int conclude(const struct survey *survey, const struct guard_path *direct
 static void survey_autorun_links(struct survey *survey, const char *directory)
 {
     for (const char *const *glob = guard_autorun_paths; *glob; glob++) {
-        AUTO_FREE char *path = join(directory, *glob);
+        AUTO_FREE char *path = path_join(directory, *glob);
         AUTO_FREE char *first = must_format("%s/%.*s", directory, (int)strcspn(*glob, "/"), *glob);
         struct stat file;
 
@@ -293,7 +268,7 @@ int guard_survey_host(struct guard *guard, const struct guard_root *root)
     if (guard_path_init(&around, root, "") < 0)
         return -ENAMETOOLONG;
     for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
-        AUTO_FREE char *file = join("", files[i]);
+        AUTO_FREE char *file = path_join("", files[i]);
 
         if (guard_below(file, root->host))
             freeze(&survey, file);

@@ -1,6 +1,7 @@
 #include "guest-init/shares.h"
 
 #include <fcntl.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mount.h>
@@ -70,6 +71,16 @@ static int mount_shadows(const json_t *shadows, struct error *err)
     return 0;
 }
 
+/* A submodule's settings lead from its repository to the workspace by a relative path. */
+static int link_workspace(const char *alias, struct error *err)
+{
+    AUTO_FREE char *copy = must_format("%s", alias);
+
+    if (root_make_dir(AT_FDCWD, dirname(copy), err) < 0)
+        return -1;
+    return symlink(WORKSPACE, alias) < 0 ? error_errno(err, "cannot make %s", alias) : 0;
+}
+
 int shares_mount(const json_t *configuration, struct error *err)
 {
     json_t *shares = json_object_get(configuration, "shares");
@@ -97,7 +108,9 @@ int shares_mount(const json_t *configuration, struct error *err)
         if (order[i] == 0 && mount_shadows(json_object_get(configuration, "shadows"), err) < 0)
             return -1;
     }
-    return 0;
+
+    const char *alias = json_get_text(configuration, "alias");
+    return alias ? link_workspace(alias, err) : 0;
 }
 
 dev_t shares_device(void)

@@ -22,6 +22,7 @@
 enum fs_message_kind {
     FS_SHARE,      /* the next share, with its descriptor. The text is its path on the host */
     FS_GUEST_PATH, /* where the guest mounts `share` */
+    FS_OUTER,      /* the host's path of the repository of `share`, which is another share */
     FS_RULE,       /* `value` is a guard_effect, and the text is its pattern */
     FS_SHADOW,     /* the text, a path in `share`, shows as an empty directory to mount on */
     FS_HISTORY,    /* comes with the directory for the journals of `share` */

@@ -35,9 +35,9 @@ static void send_configuration(struct sandbox *sandbox)
         abort();
 
     json_auto_t *configuration =
-        json_pack("{ss sb sI s[IIII] ss* so so so}", "name", sandbox->name, "kept", sandbox->kept,
+        json_pack("{ss sb sI s[IIII] ss* so ss* so so}", "name", sandbox->name, "kept", sandbox->kept,
                   "clock", (json_int_t)clock_wall_ns(), "seed", seed[0], seed[1], seed[2], seed[3],
-                  "user", command_plan_user(sandbox), "shares", describe_shares(sandbox), "shadows",
+                  "user", command_plan_user(sandbox), "shares", describe_shares(sandbox), "alias", shares_alias(sandbox->shares), "shadows",
                   shape_write_list(&shape_text, &shadows), "network",
                   network_configuration(sandbox->network, sandbox->spec));
     AUTO_FREE char *text = json_to_text(configuration, JSON_COMPACT);

@@ -107,10 +107,17 @@ static const struct spec *spec_to_inspect(struct sandbox *sandbox, const struct 
     return spec;
 }
 
-static void mention_exposed(struct sandbox *sandbox)
+static void mention_git(struct sandbox *sandbox)
 {
     const char *exposed = shares_find_exposed(sandbox->shares);
+    const char *unconfirmed = shares_unconfirmed(sandbox->shares);
 
+    if (unconfirmed)
+        announce_notice(sandbox, NOTICE_SHARE,
+                        "git will not work in the guest: the workspace's .git points to %s, which "
+                        "does not name the workspace in turn. If it should, run `git worktree "
+                        "repair`, or share that directory with --mount",
+                        unconfirmed);
     if (exposed)
         announce_notice(sandbox, NOTICE_HIDDEN,
                         "warning: git tracks the hidden file %s: the guest can read it from the "
@@ -132,7 +139,7 @@ static int open_parts(struct sandbox *sandbox, const struct launch_order *order,
         return -1;
     sandbox->phases.image = clock_ns();
     if (!order->is_inspected && !order->spare)
-        mention_exposed(sandbox);
+        mention_git(sandbox);
 
     AUTO_CLOSE int disk = open_disk(sandbox, err);
     if (disk < 0 || log_open(&sandbox->log, sandbox->dir, err) < 0)
@@ -261,7 +268,7 @@ enum call_outcome launch_claim(struct call *call, struct error *err)
     client_send(call->client, &(struct reply){0});
     startup_adopt_owner(sandbox, call->client, true);
     sandbox_mention_emulation(sandbox);
-    mention_exposed(sandbox);
+    mention_git(sandbox);
     if (sandbox->spec->secrets.count || sandbox->spec->ssh_agent)
         guest_configure_again(sandbox);
     if (sandbox->guest.configured)

@@ -11,6 +11,9 @@
 #include "guard/spec.h"
 #include "supervisor/shares_private.h"
 
+/* Below this the guest has the workspace's repository at its path on the host. */
+#define GUEST_OUTER "/run/agentvm/host"
+
 static int open_share(struct shares *shares, const char *what, const char *host, const char *guest,
                       bool read_only, struct error *err)
 {
@@ -189,12 +192,13 @@ const char *shares_find_exposed(struct shares *shares)
     return name;
 }
 
-static int protect(struct shares *shares, struct error *err)
+/* Adds the rules for the shares from `first` on. */
+static int protect(struct shares *shares, unsigned first, struct error *err)
 {
     const struct spec *spec = shares->spec;
 
     shares->guard.git = !spec->no_git_guard;
-    for (unsigned i = 0; i < shares->count; i++) {
+    for (unsigned i = first; i < shares->count; i++) {
         const struct open_share *item = &shares->items[i];
         struct guard_root root = root_of(item);
 
@@ -206,6 +210,58 @@ static int protect(struct shares *shares, struct error *err)
             return -1;
     }
     return 0;
+}
+
+static bool hides_pointer(const struct shares *shares)
+{
+    struct guard_root root = root_of(&shares->items[0]);
+    struct guard_path pointer;
+
+    return guard_path_init(&pointer, &root, ".git") < 0 ||
+           guard_covers(&shares->guard, GUARD_HIDDEN, &pointer);
+}
+
+static bool is_shared(const struct shares *shares, const char *host)
+{
+    for (unsigned i = 0; i < shares->count; i++)
+        if (paths_is_within(host, shares->items[i].share.host))
+            return true;
+    return false;
+}
+
+/* A bare repository may have its worktrees inside it, and those are not shared with it. */
+static int hide_worktrees(struct shares *shares, struct error *err)
+{
+    struct texts worktrees = guard_list_worktrees(&shares->pool, shares->outer.common);
+
+    FOR_EACH (worktree, worktrees)
+        if (guard_below(worktree, shares->outer.common) &&
+            guard_add_rule(&shares->guard, GUARD_HIDDEN, worktree, "") < 0)
+            return error_set(err, "cannot hide the worktree %s", worktree);
+    return 0;
+}
+
+/* Git needs it if the workspace is a linked worktree or a submodule. A mount may have it already. */
+static int add_repository(struct shares *shares, struct error *err)
+{
+    const struct share *workspace = &shares->items[0].share;
+    unsigned index = shares->count;
+
+    if (!shares->spec->workspace || hides_pointer(shares))
+        return 0;
+    shares->outer = guard_find_outer(&shares->pool, workspace->host);
+    if (shares->outer.unconfirmed && is_shared(shares, shares->outer.unconfirmed))
+        shares->outer.unconfirmed = NULL;
+
+    const char *common = shares->outer.common;
+    if (!common || is_shared(shares, common))
+        return 0;
+    if (!guard_below(workspace->host, common))
+        shares->alias = pool_format(&shares->pool, GUEST_OUTER "%s", workspace->host);
+    if (open_share(shares, "repository", common, pool_format(&shares->pool, GUEST_OUTER "%s", common),
+                   workspace->read_only, err) < 0)
+        return -1;
+    return protect(shares, index, err) ?: hide_worktrees(shares, err);
 }
 
 /* A mount that was removed has nothing left to lose, and the guest sees it as empty. */
@@ -233,7 +289,7 @@ struct shares *shares_open(const struct spec *spec, struct error *err)
 
     shares->spec = spec;
     shares->channel = shares->cue_file = -1;
-    if (open_all(shares, err) == 0 && add_shadows(shares, err) == 0 && protect(shares, err) == 0)
+    if (open_all(shares, err) == 0 && add_shadows(shares, err) == 0 && protect(shares, 0, err) == 0 && add_repository(shares, err) == 0)
         return shares;
     shares_close(shares);
     return NULL;
@@ -283,4 +339,14 @@ uint64_t shares_fingerprint(const struct shares *shares)
 struct texts shares_shadows(const struct shares *shares)
 {
     return shares->shadows;
+}
+
+const char *shares_alias(const struct shares *shares)
+{
+    return shares->alias;
+}
+
+const char *shares_unconfirmed(const struct shares *shares)
+{
+    return shares->outer.unconfirmed;
 }

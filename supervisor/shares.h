@@ -26,6 +26,10 @@ const struct share *shares_get(const struct shares *shares, unsigned index);
 uint64_t shares_fingerprint(const struct shares *shares);
 /* The shadowed directories, as paths in the workspace. */
 struct texts shares_shadows(const struct shares *shares);
+/* Where the guest must find the workspace a second time, for its repository's sake; or NULL. */
+const char *shares_alias(const struct shares *shares);
+/* The repository that the workspace points to, if that is not shared for want of proof; or NULL. */
+const char *shares_unconfirmed(const struct shares *shares);
 /* A hidden file that git tracks, or NULL. */
 const char *shares_find_exposed(struct shares *shares);
 /* Fails if another directory has taken the path of one that the guest would change. */

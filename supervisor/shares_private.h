@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "guard/guard.h"
+#include "guard/outer.h"
 #include "history/held_places.h"
 #include "history/journal.h"
 #include "history/store.h"
@@ -23,6 +24,8 @@ struct shares {
     const struct spec *spec;
     struct pool pool;
     struct texts shadows;
+    struct outer_repository outer; /* of the workspace */
+    const char *alias;
     struct guard guard;
     int channel;
     char locked_file[PATH_MAX]; /* as the server last told */

@@ -96,6 +96,8 @@ int shares_serve(struct shares *shares, int channel, struct error *err)
             return error_errno(err, "cannot share %s", shares->items[i].given);
     for (unsigned i = 0; i < shares->count && result == 0; i++)
         result = tell_covered(shares, i);
+    if (result == 0 && shares->outer.common)
+        result = tell(shares, &(struct fs_message){.kind = FS_OUTER}, shares->outer.common, -1);
     for (unsigned i = 0; i < guard->rule_count && result == 0; i++)
         result = tell(shares, &(struct fs_message){FS_RULE, .value = guard->rules[i].effect},
                       guard->rules[i].pattern, -1);

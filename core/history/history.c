@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "core/review/review.h"
 #include "core/sandboxes.h"
+#include "guard/outer.h"
 
 #define CONFLICT "it has changed on the host since"
 #define WORKED_IN                                                                                  \
@@ -76,8 +77,13 @@ struct texts history_roots(struct pool *pool, const struct spec *spec)
     struct texts roots = {0};
     struct stat file;
 
-    if (spec->workspace && spec->workspace_mode == WORKSPACE_LIVE)
+    if (spec->workspace && spec->workspace_mode == WORKSPACE_LIVE) {
+        const char *repository = guard_find_outer(pool, spec->workspace).common;
+
         APPEND(pool, &roots, spec->workspace);
+        if (repository)
+            APPEND(pool, &roots, repository);
+    }
     FOR_EACH (mount, spec->mounts) {
         char *root = mount->read_only ? NULL : pool_adopt(pool, realpath(mount->host, NULL));
 
@@ -181,7 +187,10 @@ static int select_steps(struct pool *pool, const struct selection *selection, st
     FOR_EACH (step, all) {
         bool is_meant;
 
-        if (selection->since_ns)
+        if (selection->runs.count)
+            is_meant = step->began_ns >= selection->since_ns &&
+ texts_have(selection->runs, paths_name(step->run->path));
+        else if (selection->since_ns)
             is_meant = step->began_ns >= selection->since_ns &&
                        (!step->sandbox || strcmp(step->sandbox, selection->sandbox) == 0);
         else if (selection->step)
@@ -247,7 +256,7 @@ int history_rewind(struct pool *pool, const struct selection *selection, struct 
 
 static const char *label_of(struct pool *pool, const struct selection *selection)
 {
-    if (selection->since_ns)
+    if (selection->since_ns && selection->sandbox)
         return pool_format(pool, "undo %s", selection->sandbox);
     return pool_format(pool, "undo%s%s%s%s", selection->step ? " --to " : "", selection->step ?: "",
                        selection->paths.count ? " --" : "",
@@ -274,8 +283,9 @@ static int take_back(struct pool *pool, const struct selection *selection, struc
     return rewound.differences.count ? restore_tree(&tree, &rewound, undone, err) : 0;
 }
 
-static int undo_share(struct pool *pool, const struct selection *selection, struct undone *undone,
-                      struct error *err)
+/* `now_ns` names the undo's own run. */
+static int undo_share(struct pool *pool, const struct selection *selection, uint64_t now_ns,
+                      struct undone *undone, struct error *err)
 {
     const char *share = share_of(pool, selection->root, err), *path;
     AUTO_CLOSE int lock = share ? file_open_dir(share, err) : -1;
@@ -287,7 +297,7 @@ static int undo_share(struct pool *pool, const struct selection *selection, stru
 
     AUTO_CLOSE int root = open(selection->root, O_PATH | O_DIRECTORY | O_CLOEXEC);
     AUTO_CLOSE int writer = history_open_writer(pool, root, "", &path, err);
-    struct journal_cue cue = {UINT64_MAX, .run = clock_wall_ns()};
+    struct journal_cue cue = {UINT64_MAX, .run = now_ns};
     struct journal journal = {writer, &cue, .is_one_step = true};
     if (writer < 0)
         return -1;
@@ -321,29 +331,18 @@ static uint64_t last_run_of(struct pool *pool, const char *sandbox, struct texts
     return last;
 }
 
-int history_undo(struct pool *pool, const struct selection *selection, struct undone *undone,
-                 struct error *err)
+/* Takes back what `selection` means in each of `roots`, whichever root it has itself. */
+static int undo_shares(struct pool *pool, struct selection selection, struct texts roots,
+                       struct undone *undone, struct error *err)
 {
-    undone->root = selection->root;
-    if (!selection->sandbox || selection->step || selection->paths.count)
-        return undo_share(pool, selection, undone, err);
+    uint64_t now_ns = clock_wall_ns();
 
-    const struct record *record = sandboxes_record(pool, selection->sandbox, err);
-    struct texts roots =
-        record ? history_roots(pool, record_spec(pool, record)) : (struct texts){0};
-    uint64_t since_ns = selection->since_ns ?: last_run_of(pool, selection->sandbox, roots);
-    if (!since_ns)
-        return record ? undo_share(pool, selection, undone, err) : -1;
     FOR_EACH (root, roots) {
-        const char *prefix =
-            text_equals(root, selection->root) ? "" : pool_format(pool, "%s/", root);
+        const char *prefix = text_equals(root, undone->root) ? "" : pool_format(pool, "%s/", root);
         struct undone part = {0};
 
-        if (runs_of(pool, root).count &&
-            undo_share(
-                pool,
-                &(struct selection){root, .sandbox = selection->sandbox, .since_ns = since_ns},
-                &part, err) < 0)
+        selection.root = root;
+        if (runs_of(pool, root).count && undo_share(pool, &selection, now_ns, &part, err) < 0)
             return -1;
         undone->first = undone->first ?: part.first;
         FOR_EACH (path, part.paths)
@@ -354,6 +353,67 @@ int history_undo(struct pool *pool, const struct selection *selection, struct un
                                                     left->reason}));
     }
     return 0;
+}
+
+/* A mere look rewrites the index. */
+static bool has_changed_below(const struct step *step, const char *directory)
+{
+    FOR_EACH (path, step->paths)
+        if (is_at_or_below(path, directory) && strcmp(paths_name(path), "index") != 0)
+            return true;
+    return false;
+}
+
+/*
+ * Other worktrees' sandboxes change the repository too. This one's runs are those that have changed
+ * its files, or its own part of the repository.
+ */
+static struct selection select_worktrees_runs(struct pool *pool, const struct selection *given,
+                                              struct outer_repository outer)
+{
+    struct steps steps = {0}, in_repository = {0};
+    struct selection selection = {0};
+
+    history_list(pool, given->root, &steps, &(struct error){0});
+    history_list(pool, outer.common, &in_repository, &(struct error){0});
+    FOR_EACH (step, in_repository)
+        if (has_changed_below(step, guard_below(outer.own, outer.common) ?: ""))
+            APPEND(pool, &steps, step);
+    FOR_EACH (step, steps) {
+        const char *run = paths_name(step->run->path);
+
+        APPEND(pool, &selection.runs, run);
+        if (!given->step)
+            selection.since_ns = MAX(selection.since_ns, strtoull(run, NULL, 10));
+        else if (!strcmp(step->id, given->step))
+            selection.since_ns = step->began_ns;
+    }
+    return selection;
+}
+
+int history_undo(struct pool *pool, const struct selection *selection, struct undone *undone,
+                 struct error *err)
+{
+    struct outer_repository outer = guard_find_outer(pool, selection->root);
+    struct selection whole = {0};
+    struct texts roots = {0};
+
+    undone->root = selection->root;
+    if (selection->sandbox && !selection->step && !selection->paths.count) {
+        const struct record *record = sandboxes_record(pool, selection->sandbox, err);
+
+        if (!record)
+            return -1;
+        roots = history_roots(pool, record_spec(pool, record));
+        whole.sandbox = selection->sandbox;
+        whole.since_ns = selection->since_ns ?: last_run_of(pool, selection->sandbox, roots);
+    } else if (outer.common && !selection->paths.count) {
+        APPEND(pool, &roots, selection->root);
+        APPEND(pool, &roots, outer.common);
+        whole = select_worktrees_runs(pool, selection, outer);
+    }
+    return whole.since_ns ? undo_shares(pool, whole, roots, undone, err)
+                          : undo_share(pool, selection, clock_wall_ns(), undone, err);
 }
 
 int history_check_whole(struct pool *pool, const char *root, uint64_t since_ns, struct error *err)

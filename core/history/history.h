@@ -14,6 +14,7 @@ struct selection {
     const char *step;      /* that one, and all since */
     const char *sandbox;   /* or else only its runs count */
     uint64_t since_ns;     /* with `sandbox`: all that it has changed since then, and the undos */
+    struct texts runs;     /* or in place of `sandbox`: what the runs of these names have */
     struct texts paths;    /* as the user gave them. None means all */
     struct caller *caller; /* optional: a diff warns it of a damaged journal */
 };
@@ -41,7 +42,7 @@ int history_diff(struct pool *pool, const struct selection *selection,
                  const struct patch_output *output, struct diff *diff, struct error *err);
 /*
  * That some paths are left is no failure. A sandbox's whole runs are taken back in all of its
- * shares, and paths in the others are then absolute.
+ * shares, and those of a linked worktree in its repository too. Paths in the others are absolute.
  */
 int history_undo(struct pool *pool, const struct selection *selection, struct undone *undone,
                  struct error *err);

@@ -59,6 +59,7 @@ struct path_change {
     bool has_base, is_hidden;
     bool is_git;       /* a repository's metadata */
     bool host_runs;    /* it would be held back in a live share */
+    bool waits;        /* the same, for what it says and not for its path */
     bool is_outdated;  /* the host no longer has the base */
     bool host_changed; /* the same, and that stands in the way */
     bool is_merged;    /* so that the host's change is no conflict */

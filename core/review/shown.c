@@ -7,7 +7,6 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/paths.h"
 
 #define SHOWN "shown"
 #define SHOWN_SIZE_MAX (4 * GIB)
@@ -88,11 +87,16 @@ int shown_record(const struct changes *changes, bool with_lines, struct error *e
     return result;
 }
 
-/* A ticket's guest has a repository's .git as a share of its own. */
+/* A ticket or a linked worktree has its repository as a share of its own. */
+static bool is_repository(const struct changes *changes)
+{
+    return changes_stat(changes, "objects").st_mode && changes_stat(changes, "refs").st_mode;
+}
+
 static bool is_hook(const struct changes *changes, const struct path_change *change)
 {
     return change->host_runs && change->guest.mode &&
-           (change->is_git || strcmp(paths_name(changes->root.host), ".git") == 0);
+           (change->waits || change->is_git || is_repository(changes));
 }
 
 int shown_check(struct changes *changes, struct error *err)

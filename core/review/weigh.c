@@ -201,6 +201,22 @@ static bool is_untouched(const struct path_change *change, const struct stat *ho
            change->base.changed_ns + FILE_CLOCK_TICK_NS < change->based_ns;
 }
 
+static bool waits_for_user(const struct changes *changes, const struct path_change *change,
+                           const struct guard_path *path)
+{
+    enum guard_kind kind = guard_kind_of(&changes->guard, path);
+
+    if (!S_ISREG(change->guest.mode) || kind == GUARD_FREE || kind == GUARD_INDEX)
+        return false;
+
+    struct guard_content hosts = read_whole(changes, change, SIDE_HOST);
+    struct guard_content guests = read_whole(changes, change, SIDE_GUEST);
+    bool waits = guard_waits(kind, path, hosts, guests);
+    free(hosts.bytes);
+    free(guests.bytes);
+    return waits;
+}
+
 void weigh_change(struct changes *changes, struct path_change *change)
 {
     mode_t type = change->guest.mode & S_IFMT;
@@ -230,7 +246,8 @@ void weigh_change(struct changes *changes, struct path_change *change)
     bool is_admitted = repository_admits(changes, change, host.st_mode);
     change->host = (struct stamp){(uint64_t)host.st_size, host.st_mtim, .mode = host.st_mode};
     change->wanted = merge_modes(change);
-    change->host_runs = guard_holds(&changes->guard, &path, type ?: host.st_mode);
+    change->waits = waits_for_user(changes, change, &path);
+    change->host_runs = change->waits || guard_holds(&changes->guard, &path, type ?: host.st_mode);
     change->host_changed =
         change->base.flags & HELD_UNREAD ||
         !(is_untouched(change, &host) || sides_agree(changes, change, SIDE_BASE, SIDE_HOST)) ||

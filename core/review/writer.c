@@ -120,7 +120,7 @@ static int enter(struct writer *writer, const char *directory)
     return result;
 }
 
-static int judge(enum guard_kind kind, const struct guard_path *path, int staged)
+static int judge(enum guard_kind kind, const struct guard_path *path, int staged, bool was_read)
 {
     AUTO_CLOSE int existing = guard_path_open(path, O_RDONLY | O_NONBLOCK);
     struct guard_content before = {existing < 0 ? must_alloc(1) : NULL, 0}, after = {0};
@@ -128,7 +128,7 @@ static int judge(enum guard_kind kind, const struct guard_path *path, int staged
 
     if (result == 0 && (result = guard_read(staged, &after)) == 0) {
         guard_amend(kind, path, before, &after);
-        result = guard_judge(kind, path, before, after);
+        result = was_read ? MIN(guard_judge(kind, path, before, after), 0) : guard_judge_strictly(kind, path, before, after);
     }
     if (result == 0 && (pwrite(staged, after.bytes, after.size, 0) != (ssize_t)after.size ||
                         ftruncate(staged, (off_t)after.size) < 0))
@@ -210,7 +210,7 @@ static int write_entry(struct writer *writer, const struct path_change *change,
 
     int result = guard_may_create(&writer->changes->guard, path, change->wanted & S_IFMT, target);
     if (result > GUARD_FREE)
-        result = judge((enum guard_kind)result, path, staged);
+        result = judge((enum guard_kind)result, path, staged, change->waits);
     if (result < 0)
         return result;
 

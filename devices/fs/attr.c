@@ -14,6 +14,16 @@
 
 #define BLOCK_BYTES 4096
 
+static uint64_t size_shown(struct fs *fs, struct node *node, const struct statx *file)
+{
+    struct guard_content content;
+
+    if (!file->stx_size || !pointer_is(node) || pointer_read(fs, node, &content) < 0)
+        return file->stx_size;
+    free(content.bytes);
+    return content.size;
+}
+
 void fs_describe(struct fs *fs, struct node *node, const struct statx *file,
                  struct fuse_attr_out *out)
 {
@@ -35,7 +45,7 @@ void fs_describe(struct fs *fs, struct node *node, const struct statx *file,
         .attr_valid = watched ? FS_WATCHED_LIFE_S : 0,
         .attr_valid_nsec = single ? 0 : FS_UNWATCHED_LIFE_NS,
         .attr = {.ino = node->shown,
-                 .size = file->stx_size,
+                 .size = size_shown(fs, node, file),
                  .blocks = file->stx_blocks,
                  .atime = (uint64_t)file->stx_atime.tv_sec,
                  .mtime = (uint64_t)file->stx_mtime.tv_sec,
@@ -135,7 +145,7 @@ static int set_size(struct fs_request *request)
     int result = fd < 0 ? fd : policy_may_change(fs, request->node, true);
 
     if (result > 0)
-        result = policy_judge_edit(fs, request->node, result, in->size, NULL, 0);
+        result = judged_may_truncate(fs, request->node, result, in->size);
     if (result >= 0)
         result = change_file(request, request->node, fd, in->size, UINT64_MAX)
                      ?: fs_result(ftruncate(fd, (off_t)in->size));

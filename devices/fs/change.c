@@ -19,7 +19,8 @@ static void touch(struct fs_request *request, struct node *directory, const char
 static int ask_for_mode(struct journal_change *change, const char *path, mode_t mode)
 {
     struct fs_request *request = container_of(change, struct fs_request, change);
-    struct fs_message question = {FS_SET_MODE, .share = request->node->share, .value = mode};
+    const struct node *node = request->node ?: request->handle->node;
+    struct fs_message question = {FS_SET_MODE, .share = node->share, .value = mode};
 
     snprintf(question.text, sizeof(question.text), "%s", path);
     return channel_ask(request->fs, &question);
@@ -63,17 +64,17 @@ static int locate(struct fs *fs, struct node *directory, const char *name, struc
     return MIN(place->directory, 0);
 }
 
-static int change_name(struct fs_request *request, enum record_kind kind, int source)
+static int change_name(struct fs_request *request, struct node *directory, const char *name,
+                       enum record_kind kind, int source)
 {
     struct fs *fs = request->fs;
-    struct node *directory = request->node;
     struct journal *journal = journal_of(fs, directory);
     struct journal_place at;
     struct guard_path path;
 
-    touch(request, directory, request->strings[0]);
+    touch(request, directory, name);
 
-    int result = journal ? locate(fs, directory, request->strings[0], &path, &at) : 0;
+    int result = journal ? locate(fs, directory, name, &path, &at) : 0;
     if (!journal || result < 0)
         return result;
     result = kind == JOURNAL_REMOVED  ? journal_remove(journal, &request->change, at)
@@ -84,17 +85,18 @@ static int change_name(struct fs_request *request, enum record_kind kind, int so
 
 int change_make(struct fs_request *request)
 {
-    return change_name(request, JOURNAL_MADE, -1);
+    return change_name(request, request->node, request->strings[0], JOURNAL_MADE, -1);
 }
 
 int change_link(struct fs_request *request, int source)
 {
-    return change_name(request, JOURNAL_LINKED, source);
+    return change_name(request, request->node, request->strings[0], JOURNAL_LINKED, source);
 }
 
-int change_remove(struct fs_request *request)
+int change_unlink(struct fs_request *request, struct node *directory, const char *name, int flags)
 {
-    return change_name(request, JOURNAL_REMOVED, -1);
+    return change_done(request, change_name(request, directory, name, JOURNAL_REMOVED, -1)
+                       ?: fs_result(unlinkat(node_directory(request->fs, directory), name, flags)));
 }
 
 int change_place(struct fs_request *request, struct node *to_directory, struct journal_place from,

@@ -116,6 +116,8 @@ int channel_receive_setup(struct fs *fs, struct confine_grants *grants, struct e
                 return -1;
         } else if (message.kind == FS_GUEST_PATH && has_share) {
             fs->shares[message.share].root.guest = must_format("%s", message.text);
+        } else if (message.kind == FS_OUTER && has_share) {
+            fs->shares[message.share].root.outer = must_format("%s", message.text);
         } else if (message.kind == FS_SHADOW && has_share && fs->shadow_count < FS_SHADOWS_MAX) {
             add_shadow(fs, &message);
         } else if (message.kind != FS_RULE || message.value >= GUARD_EFFECTS ||

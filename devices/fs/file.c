@@ -1,6 +1,6 @@
 /*
  * Open files. Their data moves between the host's kernel and guest memory with no copy here,
- * except into the few files whose content the git guard judges.
+ * except for the few files of judged.c.
  */
 #include <fcntl.h>
 #include <linux/falloc.h>
@@ -126,7 +126,7 @@ static int open_node(struct fs_request *request, struct node *node, uint32_t fla
         return fd;
     holding_note_read(fs, node, fd);
     if (truncates) {
-        int result = kind ? policy_judge_edit(fs, node, kind, 0, NULL, 0) : 0;
+        int result = kind ? judged_may_truncate(fs, node, kind, 0) : 0;
 
         if (result >= 0)
             result = change_file(request, node, fd, 0, UINT64_MAX) ?: fs_result(ftruncate(fd, 0));
@@ -226,6 +226,19 @@ static struct io_uring_sqe *submit(struct fs_request *request)
     return loop_prepare(&request->fs->device.loop, &request->op);
 }
 
+static bool reply_pointer(struct fs_request *request)
+{
+    struct guard_content content;
+
+    if (pointer_read(request->fs, request->handle->node, &content) < 0)
+        return false;
+
+    size_t start = MIN(request->in.read.offset, content.size);
+    fs_reply(request, content.bytes + start, MIN(request->in.read.size, content.size - start));
+    free(content.bytes);
+    return true;
+}
+
 int fs_read(struct fs_request *request)
 {
     const struct fuse_read_in *in = &request->in.read;
@@ -233,23 +246,11 @@ int fs_read(struct fs_request *request)
 
     if (in->size > FS_TRANSFER_MAX || in->size > data->left || in->offset > INT64_MAX)
         return -EINVAL;
+    if (pointer_is(request->handle->node) && reply_pointer(request))
+        return 0;
     cursor_limit(data, in->size);
     io_uring_prep_readv(submit(request), request->handle->fd, data->iov, data->count, in->offset);
     return FS_PENDING;
-}
-
-/* Guest memory can change after it is judged, so a copy is judged and written. */
-static int write_judged(struct fs_request *request)
-{
-    const struct fuse_write_in *in = &request->in.write;
-    const struct handle *handle = request->handle;
-    AUTO_FREE char *bytes = must_alloc(in->size + 1);
-
-    cursor_read(&request->chain.readable, bytes, in->size);
-
-    int result =
-        policy_judge_edit(request->fs, handle->node, handle->kind, in->offset, bytes, in->size);
-    return result < 0 ? result : fs_result(pwrite(handle->fd, bytes, in->size, (off_t)in->offset));
 }
 
 /* There is then nothing to do beside it, and a worker would only add its two wake-ups. */
@@ -275,14 +276,15 @@ int fs_write(struct fs_request *request)
     if (in->size > FS_TRANSFER_MAX || in->size > data->left || in->offset > INT64_MAX)
         return -EINVAL;
     cursor_limit(data, in->size);
+    if (handle->kind || pointer_is(handle->node)) {
+        completed(&request->op, judged_write(request));
+        return FS_PENDING;
+    }
 
-    int result = change_file(request, handle->node, handle->fd, in->offset,
-                             flags && !handle->kind ? 0 : in->size);
+    int result = change_file(request, handle->node, handle->fd, in->offset, flags ? 0 : in->size);
     if (result < 0)
         return change_done(request, result);
-    if (handle->kind)
-        completed(&request->op, write_judged(request));
-    else if (in->size <= DIRECT_WRITE_MAX || flags || is_alone(request))
+    if (in->size <= DIRECT_WRITE_MAX || flags || is_alone(request))
         completed(&request->op, fs_result(pwritev2(handle->fd, data->iov, (int)data->count,
                                                    (off_t)in->offset, flags)));
     else
@@ -356,7 +358,7 @@ int fs_copy_file_range(struct fs_request *request)
 
     if (!to || !to->writable)
         return -EBADF;
-    if (to->kind)
+    if (to->kind || pointer_is(to->node) || pointer_is(request->handle->node))
         return -EXDEV; /* the guest's kernel then reads and writes */
 
     size_t size = MIN(in->len, COPY_MAX);

@@ -310,20 +310,12 @@ int fs_link(struct fs_request *request)
     return made.fd < 0 ? change_done(request, made.fd) : make_link(request, fd, &made);
 }
 
-static int remove_on_host(struct fs_request *request, int flags)
-{
-    return change_done(request,
-                       change_remove(request)
-                           ?: fs_result(unlinkat(node_directory(request->fs, request->node),
-                                                 request->strings[0], flags)));
-}
-
 /* The guest may have removed held files from it, which the host still has. */
 static int remove_live_directory(struct fs_request *request, const struct fs_entry *entry)
 {
     int result = holding_drop(request->fs, entry);
 
-    if (result < 0 || (result = remove_on_host(request, AT_REMOVEDIR)) != -ENOTEMPTY)
+    if (result < 0 || (result = change_unlink(request, entry->directory, entry->name, AT_REMOVEDIR)) != -ENOTEMPTY)
         return result;
     return holding_mask(request->fs, entry);
 }
@@ -341,6 +333,8 @@ static int remove_name(struct fs_request *request, int flags)
         return result;
     if (S_ISDIR(entry.file.stx_mode) != (flags == AT_REMOVEDIR))
         return flags ? -ENOTDIR : -EISDIR;
+    if ((result = pointer_may_remove(fs, request->node, &path)) < 0)
+        return result;
 
     int held = entry.held ? 1 : holding_covers(fs, request->node, name, entry.file.stx_mode);
     if (held)
@@ -348,7 +342,7 @@ static int remove_name(struct fs_request *request, int flags)
     else if (flags && !view_is_plain(fs, request->node))
         result = remove_live_directory(request, &entry);
     else
-        result = remove_on_host(request, flags);
+        result = change_unlink(request, request->node, name, flags);
     if (result == 0)
         node_unlinked(fs, &entry, held);
     return result;

@@ -1,9 +1,7 @@
 /* Puts the server's questions to the guard, which knows paths and not nodes. */
-#include <fcntl.h>
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/fd.h"
 #include "devices/fs/server.h"
 
 bool policy_hides(struct fs *fs, const struct node *directory, const char *name)
@@ -97,35 +95,4 @@ int policy_may_change(struct fs *fs, struct node *node, bool keeps_content)
     if (!node->parent && !LIST_EMPTY(&node->handles))
         return GUARD_FREE;
     return result < 0 || S_ISDIR(node->mode) ? result : guard_may_change(&fs->guard, &path);
-}
-
-int policy_judge_edit(struct fs *fs, struct node *node, enum guard_kind kind, uint64_t offset,
-                      const void *bytes, size_t size)
-{
-    struct guard_content before;
-    struct guard_path path;
-    struct statx file;
-
-    if (!node->parent)
-        return 0;
-    if (offset > GUARD_CONTENT_MAX - size)
-        return -EFBIG;
-
-    AUTO_CLOSE int fd = node_open(fs, node, O_RDONLY, &file);
-    int result = fd < 0 ? fd : node_path(fs, node, NULL, &path);
-    if (result < 0 || (result = guard_read(fd, &before)) < 0)
-        return result;
-
-    AUTO_FREE char *old = before.bytes;
-    size_t new_size = bytes ? MAX(before.size, offset + size) : offset;
-    AUTO_FREE char *new = must_alloc(new_size + 1);
-    struct guard_content after = {new, new_size};
-
-    memcpy(new, old, MIN(before.size, new_size));
-    if (bytes)
-        memcpy(new + offset, bytes, size);
-    /* An editor empties a file first. Refuse now what it could not put back afterwards. */
-    if (!new_size)
-        return guard_judge(kind, &path, after, before);
-    return guard_judge(kind, &path, before, after);
 }

@@ -66,6 +66,48 @@ static struct journal_place on_disk(struct fs *fs, const struct place *place)
                                   guard_path_relative(&place->path)};
 }
 
+/* As an editor saves a file that is held back: its draft was an ordinary file, and leaves the host.
+ */
+static int move_off_host(struct fs_request *request, const struct place *from,
+                         const struct place *to)
+{
+    struct fs *fs = request->fs;
+    int result = holding_move_in(fs, &from->entry, &to->entry, to->exists);
+
+    if (result < 0)
+        return result;
+    if (to->exists)
+        node_unlinked(fs, &to->entry, true);
+    if ((result = change_unlink(request, request->node, from->entry.name, 0)) < 0)
+        return result;
+
+    struct node *node = node_find_at(fs, &from->entry);
+    if (node && from->entry.file.stx_nlink == 1)
+        holding_follow_in(fs, node, &to->entry);
+    else
+        node_unlinked(fs, &from->entry, false);
+    return 0;
+}
+
+/* The host keeps its settings meanwhile. Any other file would be out of date there. */
+static int hold_back(struct fs_request *request, enum guard_kind kind, const struct place *from,
+                     struct place to, unsigned flags)
+{
+    if (request->fs->shares[request->node->share].store.top < 0)
+        return guard_refuse(&to.path, "git on the host would run what it names");
+    if (to.exists && flags & RENAME_NOREPLACE)
+        return -EEXIST;
+    if (to.exists && kind != GUARD_CONFIG) {
+        int result = change_unlink(request, to.entry.directory, to.entry.name, 0);
+
+        if (result < 0)
+            return result;
+        node_unlinked(request->fs, &to.entry, false);
+        to.exists = false;
+    }
+    return move_off_host(request, from, &to);
+}
+
 static int move_on_host(struct fs_request *request, const struct place *from,
                         const struct place *to, unsigned flags)
 {
@@ -86,6 +128,10 @@ static int move_on_host(struct fs_request *request, const struct place *from,
         result = kind ? guard_install(kind, &from->path, &to->path, flags)
                       : fs_result(renameat2(source.directory, source.name, target.directory,
                                             target.name, flags));
+    if (result == GUARD_WAITS) {
+        change_done(request, -EAGAIN);
+        return hold_back(request, kind, from, *to, flags);
+    }
     if (change_done(request, result) < 0)
         return result;
     if (S_ISDIR(from->entry.file.stx_mode))
@@ -93,31 +139,6 @@ static int move_on_host(struct fs_request *request, const struct place *from,
     follow_both(fs, from, to, flags);
     if (kind)
         note_installed(fs, &from->entry, &to->entry);
-    return 0;
-}
-
-/* As an editor saves a file that is held back: its draft was an ordinary file, and leaves the host.
- */
-static int move_off_host(struct fs_request *request, const struct place *from,
-                         const struct place *to)
-{
-    struct fs *fs = request->fs;
-    int result = holding_move_in(fs, &from->entry, &to->entry, to->exists);
-
-    if (result < 0)
-        return result;
-    if (to->exists)
-        node_unlinked(fs, &to->entry, true);
-    result = change_remove(request)
-                 ?: fs_result(unlinkat(node_directory(fs, request->node), from->entry.name, 0));
-    if (change_done(request, result) < 0)
-        return result;
-
-    struct node *node = node_find_at(fs, &from->entry);
-    if (node && from->entry.file.stx_nlink == 1)
-        holding_follow_in(fs, node, &to->entry);
-    else
-        node_unlinked(fs, &from->entry, false);
     return 0;
 }
 

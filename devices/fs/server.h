@@ -12,6 +12,7 @@
  *     sync.c      what is not yet on disk        change.c   the door for changes to the host
  *     view.c      held changes over the host's   holding.c  the door for changes that are held
  *     rename.c    moves, through either door     branch.c   git's index and branch, held as one
+ *     judged.c    edits that the guard reads     pointers.c git's paths, as each side spells them
  *
  * Results are negative errnos, as FUSE has them.
  */
@@ -241,10 +242,11 @@ bool fs_reply(struct fs_request *request, const void *bytes, size_t size);
 void fs_finish(struct fs_request *request, int result);
 
 /* change.c */
-/* These three are of the request's name, in its node. */
+/* These two are of the request's name, in its node. */
 int change_make(struct fs_request *request);
 int change_link(struct fs_request *request, int source);
-int change_remove(struct fs_request *request);
+/* This one makes the change too, and needs no change_done. */
+int change_unlink(struct fs_request *request, struct node *directory, const char *name, int flags);
 /* A rename from the request's node. */
 int change_place(struct fs_request *request, struct node *to_directory, struct journal_place from,
                  struct journal_place to, unsigned flags);
@@ -363,9 +365,20 @@ int policy_may_create(struct fs *fs, struct node *directory, const char *name, m
                       const char *link_target);
 /* A file that is held back is then the store's copy: an empty one, unless `keeps_content`. */
 int policy_may_change(struct fs *fs, struct node *node, bool keeps_content);
-/* Judges a guarded file as it would be with `size` bytes at `offset`, or if NULL, cut off there. */
-int policy_judge_edit(struct fs *fs, struct node *node, enum guard_kind kind, uint64_t offset,
-                      const void *bytes, size_t size);
+
+/* judged.c */
+int judged_may_truncate(struct fs *fs, struct node *node, enum guard_kind kind, uint64_t size);
+/* Returns the number of bytes. change_done follows. */
+int judged_write(struct fs_request *request);
+
+/* pointers.c */
+bool pointer_is(const struct node *node);
+/* These two may replace the bytes. */
+void pointer_to_guest(const struct fs *fs, const struct node *node, struct guard_content *content);
+void pointer_to_host(const struct fs *fs, const struct node *node, struct guard_content *content);
+/* What the guest reads in it. It fails for a file that is too large to be one. */
+int pointer_read(struct fs *fs, struct node *node, struct guard_content *content);
+int pointer_may_remove(struct fs *fs, struct node *directory, const struct guard_path *path);
 
 /* watch.c */
 int watch_init(struct fs *fs, struct error *err);

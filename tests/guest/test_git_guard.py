@@ -123,3 +123,52 @@ def test_a_throwaway_run_explains_a_refusal(agentvm):
     result = agentvm.run(*SMALL, "--workspace", ".", "--", *command, check=False)
     assert result.returncode != 0
     assert b"core.pager is not among the settings" in result.stderr
+
+
+def test_settings_that_run_nothing_and_shared_repositories_work(box):
+    box.guest("git init -q --shared; git config core.bigFileThreshold 1m; git config pack.depth 9")
+    assert box.host("git config core.sharedRepository; git config core.bigFileThreshold") == (
+        "1\n1m\n"
+    )
+
+
+def test_a_rebase_runs_its_commands_in_the_guest_and_never_on_the_host(box):
+    box.host(f"git init -qb main; {COMMIT}; {COMMIT}; {COMMIT}")
+    box.guest("git rebase -q --exec 'echo once >>../rebased' HEAD~2")
+    assert box.host("cat ../rebased; ls .git | grep rebase || git branch") == "once\nonce\n* main\n"
+
+    box.guest("git rebase -q --exec false --exec 'touch ran' HEAD~1 || :")
+    box.host("git rebase --continue || :; test ! -e ran")
+    box.guest("git rebase --abort")
+    assert box.host("ls .git | grep rebase || git branch") == "* main\n"
+
+
+def test_a_hooks_path_works_in_the_guest_and_reaches_the_host_once_it_is_read(box):
+    config = f"{box.directory}/.git/config"
+    box.host("git init -q")
+    script = f"""mkdir tools; echo 'echo hooked >&2' >tools/pre-commit; chmod +x tools/pre-commit
+        git config core.hooksPath tools; {COMMIT} 2>&1"""
+    assert box.guest(script) == "hooked\n"
+    assert box.host(f"git config user.name Host; {COMMIT} 2>&1") == ""
+    assert box.agentvm.run("apply", ".", "--", config, check=False).returncode == 125
+    box.host("git config --remove-section user")
+    assert b"+\thooksPath = tools" in box.agentvm.run("diff", ".", "--", config).stdout
+    box.agentvm.run("apply", ".", "--", config)
+    assert box.host(f"{COMMIT} 2>&1") == "hooked\n"
+
+
+def test_a_worktree_works_on_both_sides_whichever_has_added_it(box, tmp_path):
+    box.host(
+        f"""git init -qb main one; cd one; {COMMIT}; git clone -q --bare . ../bare.git
+        git worktree add -q ../hosts; git worktree add -q {tmp_path}/far"""
+    )
+    listed = box.guest(
+        f"""git -C one worktree add -q ../guests; git -C bare.git worktree add -q ../of-bare
+        for tree in hosts of-bare; do (cd $tree; {COMMIT}); done
+        git -C one worktree prune 2>/dev/null; git -C one worktree move ../guests ../moved
+        git -C one worktree list --porcelain | sed -n "s,^worktree $PWD/,,p" """
+    )
+    assert sorted(listed.split()) == ["hosts", "moved", "one"]
+    script = f"""git -C one worktree prune; git -C bare.git worktree prune
+        for tree in hosts moved of-bare {tmp_path}/far; do git -C $tree rev-list --count HEAD; done"""
+    assert box.host(script).split() == ["2", "1", "2", "1"]

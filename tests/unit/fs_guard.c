@@ -59,7 +59,8 @@ TEST(dangerous_settings_are_refused_however_they_are_spelled)
     const char *const texts[] = {
         EVIL,
         "[CoRe]FSMonitor=./evil",
-        "\xef\xbb\xbf[core]\r\nhooksPath = x\r\n",
+        "\xef\xbb\xbf[core]\r\nsshCommand = x\r\n",
+        "[core]\nhooksPath = x\npager = x\n",
         "[user]\nname = a\n[core] pager\t= x",
         "[user]\nname = \"a\\\\\"\n[core]\neditor = x\n",
         "[user]\nname = a # \\\n[core]\neditor = x\n",
@@ -105,6 +106,27 @@ TEST(the_users_own_settings_may_stay_but_not_change)
     REFUSED(guest_setattr(file.node, (struct fuse_setattr_in){.valid = FATTR_SIZE, .size = 32}));
     REFUSED(guest_link(".git/config", "alias"));
     HOST("test \"$(git -C ws config alias.st)\" = '!one'");
+}
+
+TEST(a_new_hooks_path_is_held_back_however_it_is_written)
+{
+    const char *const text = "[core]\n\thooksPath = .husky/_\n";
+    struct client_file file;
+
+    HOST(REPOSITORY "git init -q a; git init -q b; git -C b config core.hooksPath mine");
+    serve("{}");
+    HELD(replace(".git/config", text));
+    assert_string_equal(guest_read(node_at(".git/config")), text);
+    HOST(": >ws/a/.git/config");
+    ALLOWED(client_open_file(client, node_at("a/.git/config"), O_WRONLY, &file));
+    HELD(guest_put(file, 0, text));
+    REFUSED(guest_write("b/.git/config", text));
+    ALLOWED(replace("b/.git/config", "[core]\nhooksPath = mine\n[user]\nname = n\n"));
+    HOST("git -C ws/b config user.name >/dev/null");
+    ALLOWED(guest_mkdir("c"));
+    ALLOWED(guest_write("c/config", text));
+    ALLOWED(guest_mkdir("d"));
+    REFUSED(guest_rename("c", "d/.git", 0));
 }
 
 TEST(a_setting_cannot_be_built_up_in_pieces)
@@ -206,15 +228,62 @@ TEST(pointers_lead_only_into_a_guarded_place)
     REFUSED(guest_symlink("../../.profile", ".git/COMMIT_EDITMSG.new"));
 }
 
+TEST(a_pointer_to_a_repository_that_a_checkout_could_write_is_held_back)
+{
+    HOST("cd ws; git init -q --bare free.git; git init -q tree; git init -q --bare tree/in.git\n"
+         "mkdir -p a b free.git/worktrees/a tree/in.git/worktrees/b");
+    serve("{}");
+    ALLOWED(guest_write("a/.git", "gitdir: /workspace/free.git/worktrees/a\n"));
+    HOST("test \"$(cat ws/a/.git)\" = \"gitdir: $PWD/ws/free.git/worktrees/a\"");
+    HELD(guest_write("b/.git", "gitdir: /workspace/tree/in.git/worktrees/b\n"));
+    HELD(guest_write(".git", "gitdir: free.git/worktrees/a\n"));
+    assert_string_equal(guest_read(node_at("b/.git")),
+                        "gitdir: /workspace/tree/in.git/worktrees/b\n");
+}
+
+/* Whether a second share, the repository, comes with `ws` as the workspace. */
+static bool gets_a_repository(void)
+{
+    struct error err;
+    struct shares *shares = shares_open(spec_of("{}"), &err);
+
+    assert_non_null(shares);
+
+    bool gets = shares_count(shares) == 2;
+    assert_true(gets != !!shares_unconfirmed(shares));
+    shares_close(shares);
+    return gets;
+}
+
+TEST(a_repository_is_shared_only_if_it_names_the_workspace)
+{
+    HOST("git init -q main; " GIT "-C main commit -q --allow-empty -m first\n"
+         "git -C main worktree add -q ../ws; git -C main worktree add -q ../other");
+    assert_true(gets_a_repository());
+    HOST("cp other/.git ws/.git");
+    assert_false(gets_a_repository());
+    HOST("echo gitdir: ../main/.git >ws/.git");
+    assert_false(gets_a_repository());
+    /* A guest that had a worktree within its workspace has made it a link to the top. */
+    HOST("git -C main worktree add -q ../ws/inner; mv ws/inner/.git ws; rmdir ws/inner\n"
+         "ln -s . ws/inner");
+    assert_false(gets_a_repository());
+}
+
 TEST(an_operation_under_way_carries_out_no_command)
 {
     HOST(REPOSITORY "mkdir .git/rebase-merge .git/rebase-apply .git/sequencer d");
     serve("{}");
     ALLOWED(replace(".git/rebase-merge/git-rebase-todo", "pick 1234 exec\n# exec x\n\nf 5678\n"));
-    REFUSED(replace(".git/rebase-merge/git-rebase-todo", "pick 1234\n\t x evil\n"));
-    REFUSED(guest_write(".git/rebase-merge/git-rebase-todo", "exec evil"));
-    REFUSED(guest_write(".git/rebase-merge/strategy", "x/../evil\n"));
-    REFUSED(guest_write(".git/rebase-apply/apply-opt", " '--unsafe-paths'\n"));
+    ALLOWED(replace(".git/rebase-merge/git-rebase-todo", "pick 1234\n\t x evil\n"));
+    HOST("test ! -e ws/.git/rebase-merge/git-rebase-todo");
+    ALLOWED(guest_unlink(".git/rebase-merge/git-rebase-todo"));
+    ALLOWED(guest_write(".git/rebase-merge/git-rebase-todo", "pick 1234"));
+    ALLOWED(guest_write(".git/rebase-merge/git-rebase-todo", "exec evil"));
+    assert_string_equal(guest_read(node_at(".git/rebase-merge/git-rebase-todo")), "exec evil");
+    ALLOWED(guest_write(".git/rebase-merge/strategy", "x/../evil\n"));
+    ALLOWED(guest_write(".git/rebase-apply/apply-opt", " '--unsafe-paths'\n"));
+    HOST("test -z \"$(find ws/.git/rebase-* -type f)\"");
     REFUSED(replace(".git/sequencer/opts", "[options]\nstrategy = x/../evil\n"));
     ALLOWED(guest_write("d/todo", "exec evil\n"));
     REFUSED(guest_rename("d", ".git/sequencer", 0));
