@@ -7,8 +7,6 @@
 
 #include "guard/private.h"
 
-#define SHA1_SIZE 20
-#define SHA256_SIZE 32
 #define OBJECT_FORMAT "extensions.objectformat"
 #define HOOKS_PATH "core.hookspath"
 

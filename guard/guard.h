@@ -11,6 +11,7 @@
 #include <limits.h>
 #include <sys/stat.h>
 
+#include "base/pool.h"
 #include "base/util.h"
 
 #define GUARD_RULES_MAX 512            /* every name that the guest uses is matched against each */
@@ -147,5 +148,15 @@ void guard_amend(enum guard_kind kind, const struct guard_path *path, struct gua
 /* Whether two of git's indexes stage the same, whatever times and sizes they have noted. */
 bool guard_indexes_agree(const struct guard_path *path, struct guard_content one,
                          struct guard_content other);
+
+/* What was last read of an index. It starts zeroed. */
+struct guard_tracked {
+    uint64_t key;
+    struct pool pool;
+    struct map directories;
+};
+/* Whether git tracks a file below that path, which is not the root. */
+bool guard_is_tracked(struct guard_tracked *known, const struct guard_path *directory);
+
 /* All of an open file, and a NUL. The bytes are the caller's to free. */
 int guard_read(int fd, struct guard_content *content);

@@ -155,3 +155,36 @@ bool guard_indexes_agree(const struct guard_path *path, struct guard_content one
         agree = read_entry(&left) && read_entry(&right) && entries_agree(&left, &right);
     return agree;
 }
+
+static void note_directories(struct pool *pool, struct map *found, char *path, const char *name)
+{
+    size_t length = strlen(name);
+
+    for (char *at = path; (at = strstr(at, name)); at++) {
+        if ((at != path && at[-1] != '/') || at[length] != '/')
+            continue;
+        at[length] = '\0';
+        if (!map_get(found, path))
+            map_put(pool, found, pool_format(pool, "%s", path), pool);
+        at[length] = '/';
+    }
+}
+
+/* Read with the wrong size of hash, an index breaks off at once. */
+struct map index_find_directories(struct pool *pool, struct guard_content index, const char *name)
+{
+    static const size_t hash_sizes[] = {SHA1_SIZE, SHA256_SIZE};
+    struct map found = {0};
+
+    for (size_t i = 0; i < ARRAY_SIZE(hash_sizes); i++) {
+        struct reader reader = {.hash_size = hash_sizes[i]};
+        bool whole = read_header(&reader, index);
+
+        for (; whole && reader.left; reader.left--)
+            if ((whole = read_entry(&reader)))
+                note_directories(pool, &found, reader.name, name);
+        if (whole)
+            break;
+    }
+    return found;
+}

@@ -79,6 +79,8 @@ void settings_close(struct settings *settings);
 int settings_next(struct settings *settings, struct setting *setting);
 
 /* config.c */
+#define SHA1_SIZE 20
+#define SHA256_SIZE 32
 int config_judge(const struct guard_path *path, struct guard_content before,
                  struct guard_content after);
 bool config_waits(struct guard_content before, struct guard_content after);
@@ -91,3 +93,5 @@ size_t config_hash_size(const struct guard_path *file);
 
 /* index.c */
 int index_judge(const struct guard_path *path, struct guard_content index);
+/* The paths of the directories of that name that have entries. */
+struct map index_find_directories(struct pool *pool, struct guard_content index, const char *name);

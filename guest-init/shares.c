@@ -12,6 +12,7 @@
 #include "base/fd.h"
 #include "guest-init/format_1.h"
 #include "guest-init/root.h"
+#include "guest-init/shadows.h"
 #include "guest-init/user.h"
 #include "proto/json.h"
 
@@ -51,26 +52,6 @@ static int mount_share(const json_t *share, const char *source, struct error *er
     return 0;
 }
 
-/* The server shows an empty directory at each, so nothing is made on the host. */
-static int mount_shadows(const json_t *shadows, struct error *err)
-{
-    for (size_t i = 0; i < json_array_size(shadows); i++) {
-        const char *path = json_string_value(json_array_get(shadows, i));
-        AUTO_FREE char *source = must_format("shadows/%s", path);
-        AUTO_FREE char *target = must_format(WORKSPACE "/%s", path);
-        struct stat owner;
-
-        if (root_make_dir(root_disk(), source, err) < 0)
-            return -1;
-        if (stat(target, &owner) < 0 ||
-            fchownat(root_disk(), source, owner.st_uid, owner.st_gid, 0) < 0)
-            return error_errno(err, "cannot shadow %s", target);
-        if (root_bind(root_disk(), source, target, err) < 0)
-            return -1;
-    }
-    return 0;
-}
-
 /* A submodule's settings lead from its repository to the workspace by a relative path. */
 static int link_workspace(const char *alias, struct error *err)
 {
@@ -105,7 +86,7 @@ int shares_mount(const json_t *configuration, struct error *err)
 
         if (mount_share(share, source, err) < 0)
             return -1;
-        if (order[i] == 0 && mount_shadows(json_object_get(configuration, "shadows"), err) < 0)
+        if (order[i] == 0 && shadows_provide(WORKSPACE, json_object_get(configuration, "shadows"), err) < 0)
             return -1;
     }
 

@@ -18,13 +18,15 @@
 #define FS_TAG "agentvm"
 #define FS_SHARES_MAX 128 /* each costs two processes a descriptor, out of perhaps 1,024 */
 #define FS_SHADOWS_MAX 64 /* every name that the guest looks up is compared with each */
+#define FS_ANY_DEPTH "**/"
 
 enum fs_message_kind {
     FS_SHARE,      /* the next share, with its descriptor. The text is its path on the host */
     FS_GUEST_PATH, /* where the guest mounts `share` */
     FS_OUTER,      /* the host's path of the repository of `share`, which is another share */
     FS_RULE,       /* `value` is a guard_effect, and the text is its pattern */
-    FS_SHADOW,     /* the text, a path in `share`, shows as an empty directory to mount on */
+    FS_MOUNT_POINT, /* the text, a path in `share`, shows as an empty directory to mount on */
+    FS_SHADOW, /* the text is a path in the workspace, or FS_ANY_DEPTH and a name */
     FS_HISTORY,    /* comes with the directory for the journals of `share` */
     FS_STORE,      /* comes with the store for the changes to `share` that are held back */
     FS_SERVE,      /* comes with the file of a journal_cue, if any share has a history */

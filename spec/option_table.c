@@ -25,7 +25,7 @@ const struct option_row option_rows[] = {
     {"hold-back", 0, "PATH", SANDBOX, AS(hides, spec.held_back),
      "keep the guest's changes to a file or a glob from the host, until apply"},
     {"shadow", 0, "PATH", SANDBOX, AS(texts, spec.shadows),
-     "keep that directory of the workspace on the sandbox's own disk"},
+     "keep that directory of the workspace, or **/NAME at any depth, on the sandbox's own disk"},
     {"no-git-guard", 0, NULL, SANDBOX | LIFTS, AS(switch, spec.no_git_guard),
      "let the guest write hooks and settings that git on the host runs"},
     {"no-hold-back", 0, NULL, SANDBOX | LIFTS, AS(switch, spec.no_hold_back),

@@ -26,9 +26,18 @@ static json_t *describe_shares(const struct sandbox *sandbox)
     return list;
 }
 
+static json_t *describe_shadows(const struct shares *shares)
+{
+    AUTO_POOL struct pool pool = {0};
+    struct texts names = shares_shadow_names(shares, &pool);
+    struct texts paths = shares_first_shadows(shares, &pool);
+
+    return json_pack("{soso}", "names", shape_write_list(&shape_text, &names), "paths",
+                     shape_write_list(&shape_text, &paths));
+}
+
 static void send_configuration(struct sandbox *sandbox)
 {
-    struct texts shadows = shares_shadows(sandbox->shares);
     json_int_t seed[4];
 
     if (getrandom(seed, sizeof(seed), 0) != sizeof(seed))
@@ -38,7 +47,7 @@ static void send_configuration(struct sandbox *sandbox)
         json_pack("{ss sb sI s[IIII] ss* so ss* so so}", "name", sandbox->name, "kept", sandbox->kept,
                   "clock", (json_int_t)clock_wall_ns(), "seed", seed[0], seed[1], seed[2], seed[3],
                   "user", command_plan_user(sandbox), "shares", describe_shares(sandbox), "alias", shares_alias(sandbox->shares), "shadows",
-                  shape_write_list(&shape_text, &shadows), "network",
+                  describe_shadows(sandbox->shares), "network",
                   network_configuration(sandbox->network, sandbox->spec));
     AUTO_FREE char *text = json_to_text(configuration, JSON_COMPACT);
     link_send(&sandbox->guest.link,

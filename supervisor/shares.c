@@ -110,52 +110,6 @@ static int check_links(const struct shares *shares, const struct open_share *ite
     return 0;
 }
 
-static int add_shadow(struct shares *shares, const char *given, struct error *err)
-{
-    const struct open_share *workspace = &shares->items[0];
-    const char *inside = *given != '/' ? given
-                                       : guard_below(given, GUEST_WORKSPACE)
-                                             ?: guard_below(given, workspace->given);
-    AUTO_FREE char *copy = must_format("%s", inside ?: "..");
-    AUTO_FREE char *path = must_alloc(strlen(copy) + 2);
-    char *rest = copy, *end = path;
-    struct stat file;
-
-    for (const char *name; (name = strsep(&rest, "/"));) {
-        if (!strcmp(name, "..") || strlen(name) > NAME_MAX)
-            return error_set(err, "--shadow %s: not a path in the workspace", given);
-        if (!*name || !strcmp(name, "."))
-            continue;
-        if (*path && (fstatat(workspace->fd, path, &file, AT_SYMLINK_NOFOLLOW) < 0 ||
-                      !S_ISDIR(file.st_mode)))
-            return error_set(err, "--shadow %s: the workspace has no directory %s", given, path);
-        end = stpcpy(*path ? stpcpy(end, "/") : end, name);
-    }
-    if (!*path || strlen(path) >= PATH_MAX)
-        return error_set(err, "--shadow %s: name a directory within the workspace", given);
-    if (fstatat(workspace->fd, path, &file, 0) == 0 && !S_ISDIR(file.st_mode))
-        return error_set(err, "--shadow %s: not a directory; --hide is for files", given);
-    FOR_EACH (other, shares->shadows) {
-        if (!strcmp(path, other))
-            return 0;
-        if (!strncmp(path, other, MIN(strlen(path), strlen(other))) &&
-            (strlen(path) < strlen(other) ? other[strlen(path)] : path[strlen(other)]) == '/')
-            return error_set(err, "--shadow %s and %s: one is inside the other", other, path);
-    }
-    APPEND(&shares->pool, &shares->shadows, pool_adopt(&shares->pool, TAKE(path)));
-    return 0;
-}
-
-static int add_shadows(struct shares *shares, struct error *err)
-{
-    if (shares->spec->shadows.count > FS_SHADOWS_MAX)
-        return error_usage(err, "a sandbox can shadow at most %d directories", FS_SHADOWS_MAX);
-    FOR_EACH (path, shares->spec->shadows)
-        if (add_shadow(shares, path, err) < 0)
-            return error_as(err, ERROR_USAGE);
-    return 0;
-}
-
 static struct guard_root root_of(const struct open_share *item)
 {
     return (struct guard_root){item->fd, item->share.host, .guest = item->share.guest};
@@ -289,7 +243,7 @@ struct shares *shares_open(const struct spec *spec, struct error *err)
 
     shares->spec = spec;
     shares->channel = shares->cue_file = -1;
-    if (open_all(shares, err) == 0 && add_shadows(shares, err) == 0 && protect(shares, 0, err) == 0 && add_repository(shares, err) == 0)
+    if (open_all(shares, err) == 0 && shares_add_shadows(shares, err) == 0 && protect(shares, 0, err) == 0 && add_repository(shares, err) == 0)
         return shares;
     shares_close(shares);
     return NULL;
@@ -334,11 +288,6 @@ uint64_t shares_fingerprint(const struct shares *shares)
                           3);
     }
     return hash;
-}
-
-struct texts shares_shadows(const struct shares *shares)
-{
-    return shares->shadows;
 }
 
 const char *shares_alias(const struct shares *shares)

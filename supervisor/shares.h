@@ -24,8 +24,10 @@ unsigned shares_count(const struct shares *shares);
 const struct share *shares_get(const struct shares *shares, unsigned index);
 /* Stands for all that a saved guest and its file server rely on. */
 uint64_t shares_fingerprint(const struct shares *shares);
-/* The shadowed directories, as paths in the workspace. */
-struct texts shares_shadows(const struct shares *shares);
+/* The names that a shadow can have. There are none if the shadows are fixed mount points. */
+struct texts shares_shadow_names(const struct shares *shares, struct pool *pool);
+/* The paths in the workspace of those that exist before the guest has made them. */
+struct texts shares_first_shadows(const struct shares *shares, struct pool *pool);
 /* Where the guest must find the workspace a second time, for its repository's sake; or NULL. */
 const char *shares_alias(const struct shares *shares);
 /* The repository that the workspace points to, if that is not shared for want of proof; or NULL. */

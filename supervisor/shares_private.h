@@ -24,6 +24,7 @@ struct shares {
     const struct spec *spec;
     struct pool pool;
     struct texts shadows;
+    bool are_shadows_fixed; /* they are mount points, which init mounts */
     struct outer_repository outer; /* of the workspace */
     const char *alias;
     struct guard guard;
@@ -39,3 +40,5 @@ struct shares {
     unsigned count;
     struct open_share items[FS_SHARES_MAX];
 };
+
+int shares_add_shadows(struct shares *shares, struct error *err);

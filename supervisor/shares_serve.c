@@ -64,7 +64,7 @@ static int tell_share(const struct shares *shares, unsigned index)
 
 /*
  * A read-only directory that is mounted in its own place, within a writable share, shows there as
- * a shadow does. Otherwise the guest could unmount it, and write.
+ * an empty mount point. Otherwise the guest could unmount it, and write.
  */
 static int tell_covered(const struct shares *shares, unsigned index)
 {
@@ -77,7 +77,7 @@ static int tell_covered(const struct shares *shares, unsigned index)
 
         if (inner->read_only && inner->is_directory && on_host && in_guest &&
             strcmp(on_host, in_guest) == 0 &&
-            tell(shares, &(struct fs_message){FS_SHADOW, .share = index}, on_host, -1) < 0)
+            tell(shares, &(struct fs_message){FS_MOUNT_POINT, .share = index}, on_host, -1) < 0)
             return -1;
     }
     return 0;
@@ -103,7 +103,7 @@ int shares_serve(struct shares *shares, int channel, struct error *err)
                       guard->rules[i].pattern, -1);
     for (size_t i = 0; i < shares->shadows.count && result == 0; i++)
         result =
-            tell(shares, &(struct fs_message){.kind = FS_SHADOW}, shares->shadows.items[i], -1);
+            tell(shares, &(struct fs_message){.kind = shares->are_shadows_fixed ? FS_MOUNT_POINT : FS_SHADOW}, shares->shadows.items[i], -1);
     if (result == 0)
         result = tell(shares, &(struct fs_message){FS_SERVE, .value = flags}, "", shares->cue_file);
     return result < 0 ? error_errno(err, "cannot set up the file server") : 0;

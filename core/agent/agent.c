@@ -99,17 +99,17 @@ static const char *workspace_of(struct pool *pool, const struct agent *agent)
     return plan_users_options(pool, &agent->plan)->spec.workspace;
 }
 
-/* A file of that name is no one's packages, and cannot be mounted on. */
-static void add_shadows(struct pool *pool, struct spec *spec, const char *workspace,
-                        const char *prefix)
+/* A link to the host's packages is shadowed too, but only its path can say so. */
+static void add_shadows(struct pool *pool, struct spec *spec, const char *workspace)
 {
     for (size_t i = 0; i < ARRAY_SIZE(shadowed); i++) {
-        const char *relative = pool_format(pool, "%s%s", prefix, shadowed[i]);
-        struct stat file;
+        const char *path = pool_format(pool, "%s/%s", workspace, shadowed[i]);
+        struct stat link, target;
 
-        if (stat(pool_format(pool, "%s/%s", workspace, relative), &file) < 0 ||
-            S_ISDIR(file.st_mode))
-            APPEND(pool, &spec->shadows, relative);
+        APPEND(pool, &spec->shadows, pool_format(pool, "**/%s", shadowed[i]));
+        if (lstat(path, &link) == 0 && S_ISLNK(link.st_mode) && stat(path, &target) == 0 &&
+            S_ISDIR(target.st_mode))
+            APPEND(pool, &spec->shadows, shadowed[i]);
     }
 }
 
@@ -125,10 +125,7 @@ static const struct options *runner_layer(struct pool *pool, const struct agent 
     APPEND(pool, &own->spec.labels, label_of(pool, &agent->runner));
     APPEND(pool, &own->spec.env, "GIT_CONFIG_SYSTEM=" HOME_IN_GUEST "/" HOME_GIT_SETTINGS);
     install_allow_sources(pool, own, &agent->runner, registry);
-    if (!agent->projects.count)
-        add_shadows(pool, &own->spec, workspace, "");
-    FOR_EACH (project, agent->projects)
-        add_shadows(pool, &own->spec, workspace, pool_format(pool, "%s/", project));
+    add_shadows(pool, &own->spec, workspace);
     return own;
 }
 

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/pool.h"
 
-#define TICKET_REPOSITORIES_MAX 16 /* each takes three shares and three shadows */
+#define TICKET_REPOSITORIES_MAX 16 /* each takes three shares and a mount point */
 #define TICKET_TEXT_MAX 200        /* a branch's name is a file's name */
 
 struct repository {

@@ -58,19 +58,19 @@ static int add_store(struct fs *fs, unsigned index, int top, struct confine_gran
     if (result < 0)
         return error_code(err, -result, "cannot open the changes that are held back");
     share->root.is_own = false;
-    share->store_node = node_make_root(fs, NODE_SHADOW, index, NULL);
+    share->store_node = node_make_root(fs, NODE_MOUNT_POINT, index, NULL);
     share->store_node->held = true;
     return confine_grant(grants, top, CONFINE_READ_WRITE, err);
 }
 
-static void add_shadow(struct fs *fs, struct fs_message *message)
+static void add_mount_point(struct fs *fs, struct fs_message *message)
 {
-    struct fs_shadow *shadow = &fs->shadows[fs->shadow_count++];
+    struct fs_mount_point *point = &fs->mount_points[fs->mount_point_count++];
 
-    shadow->share = message->share;
-    shadow->name = must_format("%s", basename(message->text));
-    shadow->directory = must_format("%s", dirname(message->text));
-    shadow->node = node_make_root(fs, NODE_SHADOW, message->share, NULL);
+    point->share = message->share;
+    point->name = must_format("%s", basename(message->text));
+    point->directory = must_format("%s", dirname(message->text));
+    point->node = node_make_root(fs, NODE_MOUNT_POINT, message->share, NULL);
 }
 
 static int take_cue(struct fs *fs, int file, struct confine_grants *grants, struct error *err)
@@ -116,10 +116,12 @@ int channel_receive_setup(struct fs *fs, struct confine_grants *grants, struct e
                 return -1;
         } else if (message.kind == FS_GUEST_PATH && has_share) {
             fs->shares[message.share].root.guest = must_format("%s", message.text);
+        } else if (message.kind == FS_SHADOW && fs->shadows.count < FS_SHADOWS_MAX) {
+            shadows_add(fs, message.text);
         } else if (message.kind == FS_OUTER && has_share) {
             fs->shares[message.share].root.outer = must_format("%s", message.text);
-        } else if (message.kind == FS_SHADOW && has_share && fs->shadow_count < FS_SHADOWS_MAX) {
-            add_shadow(fs, &message);
+        } else if (message.kind == FS_MOUNT_POINT && has_share && fs->mount_point_count < FS_SHADOWS_MAX) {
+            add_mount_point(fs, &message);
         } else if (message.kind != FS_RULE || message.value >= GUARD_EFFECTS ||
                    guard_add_rule(&fs->guard, message.value, "", message.text) < 0) {
             return error_set(err, "the list of shares is malformed");

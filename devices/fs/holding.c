@@ -58,11 +58,10 @@ static int make_scaffolds(struct fs *fs, const struct node *directory)
     return result == -ENOTDIR ? -ESTALE : result;
 }
 
-int holding_directory(struct fs *fs, struct node *directory, const char *name)
+static int enter_store(struct fs *fs, struct node *directory)
 {
     struct fs_share *share = share_of(fs, directory);
     int fd = node_layer(fs, directory, true);
-    struct guard_path path;
 
     if (fd == -ENOENT && !directory->held && !directory->removed)
         fd = make_scaffolds(fs, directory) ?: node_layer(fs, directory, true);
@@ -71,7 +70,15 @@ int holding_directory(struct fs *fs, struct node *directory, const char *name)
     fs_cache_begin(fs);
     share->store_use = STORE_USED;
     sync_note_filesystem(fs, share->store_node);
-    if (!share->holds_all && node_path(fs, directory, name, &path) == 0)
+    return fd;
+}
+
+int holding_directory(struct fs *fs, struct node *directory, const char *name)
+{
+    int fd = enter_store(fs, directory);
+    struct guard_path path;
+
+    if (fd >= 0 && !share_of(fs, directory)->holds_all && node_path(fs, directory, name, &path) == 0)
         channel_tell_refusal(fs->channel, FS_HELD, path.text);
     return fd;
 }
@@ -211,7 +218,7 @@ static int take_entries(struct fs *fs, struct node *directory, unsigned depth)
     FOR_EACH (name, names) {
         struct fs_entry entry;
 
-        if (result == 0 && !policy_shadow(fs, directory, name, NULL) &&
+        if (result == 0 && !policy_mount_point(fs, directory, name, NULL) &&
             view_find(fs, directory, name, &entry) == 0)
             result = take_tree(fs, &entry, depth + 1);
     }
@@ -256,7 +263,7 @@ static int check_empty(struct fs *fs, const struct fs_entry *entry)
 
 int holding_mask(struct fs *fs, const struct fs_entry *host)
 {
-    int scaffold = holding_directory(fs, host->directory, host->name);
+    int scaffold = S_ISDIR(host->file.stx_mode) ? enter_store(fs, host->directory) : holding_directory(fs, host->directory, host->name);
     AUTO_CLOSE int fd = scaffold < 0 ? scaffold : fs_reopen(fs, scaffold, S_IFDIR, O_RDONLY);
     int result = fd < 0 ? fd : record_base(fs, host, true);
 

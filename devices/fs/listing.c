@@ -14,8 +14,8 @@
 #include "devices/fs/server.h"
 
 #define STREAM_BUFFER_SIZE (32 * KIB)
-/* Shadows come first. Shadow N is followed by this offset plus N, which no filesystem uses. */
-#define SHADOW_OFFSET (UINT64_C(0x7fffffffffff0000))
+/* Mount points come first. Number N is followed by this plus N, which no filesystem uses. */
+#define MOUNT_POINT_OFFSET (UINT64_C(0x7fffffffffff0000))
 
 static void close_stream(struct fs_stream *stream)
 {
@@ -154,8 +154,8 @@ static int look_at(struct fs *fs, struct node *directory, const char *name,
 {
     struct fs_entry found;
 
-    if (directory->role != NODE_HOST || view_is_plain(fs, directory) ||
-        policy_shadow(fs, directory, name, NULL))
+    if (directory->role != NODE_HOST || (view_is_plain(fs, directory) && !shadows_cover(fs, directory, name)) ||
+        policy_mount_point(fs, directory, name, NULL))
         return -EAGAIN;
 
     int result = view_find(fs, directory, name, &found);
@@ -214,7 +214,7 @@ static int list_entries(struct fs_request *request, uint64_t offset)
         }
 
         const struct dirent64 *next = (const struct dirent64 *)(stream->entries + stream->start);
-        if (!policy_shadow(fs, node, next->d_name, NULL) &&
+        if (!policy_mount_point(fs, node, next->d_name, NULL) &&
             !add_entry(request, next->d_name, node_inode_number(node->device, next->d_ino),
                        next->d_type, (uint64_t)next->d_off))
             return request->written ? 0 : -EINVAL;
@@ -248,14 +248,14 @@ int fs_readdir(struct fs_request *request)
         list_shares(request, offset);
     if (request->node->role != NODE_HOST)
         return 0;
-    if (offset && offset - SHADOW_OFFSET >= fs->shadow_count)
+    if (offset && offset - MOUNT_POINT_OFFSET >= fs->mount_point_count)
         return list_entries(request, offset);
 
-    struct fs_shadow *shadow = offset ? &fs->shadows[offset - SHADOW_OFFSET] : NULL;
-    while ((shadow = policy_shadow(fs, request->node, NULL, shadow))) {
-        uint64_t next = SHADOW_OFFSET + (uint64_t)(shadow - fs->shadows);
+    struct fs_mount_point *point = offset ? &fs->mount_points[offset - MOUNT_POINT_OFFSET] : NULL;
+    while ((point = policy_mount_point(fs, request->node, NULL, point))) {
+        uint64_t next = MOUNT_POINT_OFFSET + (uint64_t)(point - fs->mount_points);
 
-        if (!add_entry(request, shadow->name, ~shadow->node->id, DT_DIR, next))
+        if (!add_entry(request, point->name, ~point->node->id, DT_DIR, next))
             return 0;
     }
     return list_entries(request, 0);

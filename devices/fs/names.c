@@ -6,6 +6,7 @@
 
 #include "base/fd.h"
 #include "base/text.h"
+#include "devices/fs/notices.h"
 #include "devices/fs/server.h"
 
 #define PERMISSIONS (ACCESSPERMS | S_ISVTX)
@@ -61,15 +62,15 @@ static struct node *find_share(struct fs *fs, const char *name)
 int fs_find_entry(struct fs *fs, struct node *directory, const char *name,
                   struct fuse_entry_out *entry)
 {
-    struct fs_shadow *shadow;
+    struct fs_mount_point *point;
     struct node *fixed = NULL;
     struct statx file;
     int result;
 
     if (directory->role == NODE_ROOT)
         fixed = find_share(fs, name);
-    else if ((shadow = policy_shadow(fs, directory, name, NULL)))
-        fixed = shadow->node;
+    else if ((point = policy_mount_point(fs, directory, name, NULL)))
+        fixed = point->node;
     if (fixed) {
         if ((result = node_stat(fs, fixed, &file)) == 0)
             fill_entry(fs, directory, fixed, &file, entry);
@@ -93,7 +94,7 @@ static int find_for_retry(struct fs_request *request, struct fuse_entry_out *ent
     struct fs_entry found;
 
     if (view_find(fs, request->node, name, &found) < 0 ||
-        policy_shadow(fs, request->node, name, NULL))
+        policy_mount_point(fs, request->node, name, NULL))
         return -ENOENT;
 
     AUTO_CLOSE int fd = openat(found.fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
@@ -116,10 +117,13 @@ int fs_lookup(struct fs_request *request)
                      ? 0
                      : fs_find_entry(fs, request->node, request->strings[0], &entry);
 
-    if (result == -ENOENT && request->node->watch)
+    bool is_shadowed = result == -ENOENT && shadows_cover(fs, request->node, request->strings[0]);
+    if (result == -ENOENT && (request->node->watch || is_shadowed))
         entry = empty_entry(request->node); /* an absence that the guest may remember */
     else if (result < 0)
         return result;
+    if (is_shadowed)
+        entry.attr.flags = FUSE_ATTR_SHADOW;
     fs_reply(request, &entry, sizeof(entry));
     return 0;
 }
@@ -142,7 +146,7 @@ int fs_begin_creation(struct fs_request *request, mode_t type, const char *link_
     struct fs *fs = request->fs;
     struct node *directory = request->node;
     const char *name = request->strings[0];
-    int held = fs_creation_is_held(fs, directory, name, type);
+    int held = shadows_check_arrival(fs, directory, name, type) ?: fs_creation_is_held(fs, directory, name, type);
 
     if (held < 0)
         return held;
@@ -310,7 +314,7 @@ int fs_link(struct fs_request *request)
     return made.fd < 0 ? change_done(request, made.fd) : make_link(request, fd, &made);
 }
 
-/* The guest may have removed held files from it, which the host still has. */
+/* The host may still have held files in it that the guest has removed, or shadowed directories. */
 static int remove_live_directory(struct fs_request *request, const struct fs_entry *entry)
 {
     int result = holding_drop(request->fs, entry);
@@ -343,6 +347,9 @@ static int remove_name(struct fs_request *request, int flags)
         result = remove_live_directory(request, &entry);
     else
         result = change_unlink(request, request->node, name, flags);
+    if (result == -ENOTEMPTY && fs->shadows.count && view_is_plain(fs, request->node) &&
+        fs->shares[request->node->share].store.top >= 0)
+        result = remove_live_directory(request, &entry);
     if (result == 0)
         node_unlinked(fs, &entry, held);
     return result;

@@ -175,7 +175,7 @@ int pointer_may_remove(struct fs *fs, struct node *directory, const struct guard
     const struct fs_share *share = &fs->shares[directory->share];
     struct statx file;
 
-    if (!fs->guard.git || !(directory = find_registration(directory)) ||
+    if (!fs->guard.git || share->holds_all || !(directory = find_registration(directory)) ||
         text_equals(strrchr(path->text, '.'), ".lock"))
         return 0;
 

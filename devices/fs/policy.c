@@ -14,17 +14,17 @@ bool policy_hides(struct fs *fs, const struct node *directory, const char *name)
            guard_covers(&fs->guard, GUARD_HIDDEN, &path);
 }
 
-struct fs_shadow *policy_shadow(struct fs *fs, const struct node *directory, const char *name,
-                                struct fs_shadow *after)
+struct fs_mount_point *policy_mount_point(struct fs *fs, const struct node *directory, const char *name,
+                                struct fs_mount_point *after)
 {
     struct guard_path path;
 
-    for (struct fs_shadow *shadow = after ? after + 1 : fs->shadows;
-         shadow < fs->shadows + fs->shadow_count; shadow++)
-        if (shadow->share == directory->share && (!name || !strcmp(name, shadow->name)) &&
+    for (struct fs_mount_point *point = after ? after + 1 : fs->mount_points;
+         point < fs->mount_points + fs->mount_point_count; point++)
+        if (point->share == directory->share && (!name || !strcmp(name, point->name)) &&
             node_path(fs, directory, NULL, &path) == 0 &&
-            !strcmp(guard_path_relative(&path), shadow->directory))
-            return shadow;
+            !strcmp(guard_path_relative(&path), point->directory))
+            return point;
     return NULL;
 }
 
@@ -54,7 +54,7 @@ int policy_path(struct fs *fs, struct node *directory, const char *name, struct 
 {
     if (directory->role != NODE_HOST)
         return -EPERM;
-    if (name && policy_shadow(fs, directory, name, NULL))
+    if (name && policy_mount_point(fs, directory, name, NULL))
         return -EBUSY;
 
     /* What is held back is judged when it is applied. */

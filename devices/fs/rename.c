@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "devices/fs/notices.h"
 #include "devices/fs/server.h"
 
 /* One of the two places of a rename. */
@@ -198,6 +199,18 @@ static int move(struct fs_request *request, struct place *from, struct place *to
     return from_is_held ? move_in_store(fs, from, to, flags) : move_off_host(request, from, to);
 }
 
+/* A shadow is on another filesystem, and one that has a path cannot follow its directory. */
+static int check_shadows(struct fs *fs, const struct place *from, const struct place *to)
+{
+    mode_t type = from->entry.file.stx_mode;
+    int result = shadows_check_arrival(fs, to->entry.directory, to->entry.name, type);
+
+    if (result == -FUSE_MAKE_SHADOW ||
+        (S_ISDIR(type) && (shadows_are_below(fs, &from->path) || shadows_are_below(fs, &to->path))))
+        return -EXDEV;
+    return result;
+}
+
 int fs_rename(struct fs_request *request)
 {
     struct fs *fs = request->fs;
@@ -220,6 +233,8 @@ int fs_rename(struct fs_request *request)
         return -ENOENT;
     if (!to.exists && flags & RENAME_EXCHANGE)
         return policy_hides(fs, to_directory, to.entry.name) ? -EPERM : -ENOENT;
+    if ((result = check_shadows(fs, &from, &to)) < 0)
+        return result;
     to_directory->holders++;
     result = move(request, &from, &to, flags);
     node_drop_holder(fs, to_directory);

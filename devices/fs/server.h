@@ -13,6 +13,7 @@
  *     view.c      held changes over the host's   holding.c  the door for changes that are held
  *     rename.c    moves, through either door     branch.c   git's index and branch, held as one
  *     judged.c    edits that the guard reads     pointers.c git's paths, as each side spells them
+ *     shadows.c   what the guest's own disk has
  *
  * Results are negative errnos, as FUSE has them.
  */
@@ -63,10 +64,16 @@ struct fs_share {
     int store_watch, reads;
 };
 
-struct fs_shadow {
+struct fs_mount_point {
     unsigned share;
     char *directory, *name; /* the first is a path in the share, or "." */
     struct node *node;
+};
+
+struct fs_shadows {
+    unsigned count;
+    const char *patterns[FS_SHADOWS_MAX], *names[FS_SHADOWS_MAX];
+    struct guard_tracked tracked;
 };
 
 struct handle {
@@ -191,9 +198,10 @@ struct fs {
     int own_fds; /* /proc/self/fd */
     uint32_t uid, gid;
 
-    unsigned share_count, shadow_count;
+    unsigned share_count, mount_point_count;
     struct fs_share shares[FS_SHARES_MAX];
-    struct fs_shadow shadows[FS_SHADOWS_MAX];
+    struct fs_mount_point mount_points[FS_SHADOWS_MAX];
+    struct fs_shadows shadows;
     struct guard guard;
     uint32_t survey_round;
     uint64_t survey_expiry;
@@ -357,14 +365,24 @@ int listing_names(struct fs *fs, struct node *directory, bool held, struct pool 
 
 /* policy.c. Those that give a guard_kind have first let the guard survey the way there. */
 bool policy_hides(struct fs *fs, const struct node *directory, const char *name);
-/* The shadow after `after`, which may be NULL, among those in `directory` with `name`, or any. */
-struct fs_shadow *policy_shadow(struct fs *fs, const struct node *directory, const char *name,
-                                struct fs_shadow *after);
+/* The one after `after`, which may be NULL, among those in `directory` with `name`, or any. */
+struct fs_mount_point *policy_mount_point(struct fs *fs, const struct node *directory, const char *name,
+                                struct fs_mount_point *after);
 int policy_path(struct fs *fs, struct node *directory, const char *name, struct guard_path *path);
 int policy_may_create(struct fs *fs, struct node *directory, const char *name, mode_t type,
                       const char *link_target);
 /* A file that is held back is then the store's copy: an empty one, unless `keeps_content`. */
 int policy_may_change(struct fs *fs, struct node *node, bool keeps_content);
+
+/* shadows.c */
+void shadows_add(struct fs *fs, const char *pattern);
+/* Whether the guest's disk may have a directory of that name. */
+bool shadows_cover(struct fs *fs, const struct node *directory, const char *name);
+bool shadows_hide(struct fs *fs, const struct fs_entry *host);
+/* Fails unless the share can take a file of that type there. */
+int shadows_check_arrival(struct fs *fs, struct node *directory, const char *name, mode_t type);
+/* Whether one is named by a path that leads through that directory. */
+bool shadows_are_below(const struct fs *fs, const struct guard_path *directory);
 
 /* judged.c */
 int judged_may_truncate(struct fs *fs, struct node *node, enum guard_kind kind, uint64_t size);

@@ -90,7 +90,7 @@ void sync_note(struct fs *fs, struct node *node)
     if (!S_ISREG(node->mode) && !S_ISDIR(node->mode))
         node = node->parent; /* it cannot be opened, and has no data */
     if (!node || node->unsynced || node->removed || node->role == NODE_ROOT ||
-        node->role == NODE_SHADOW || fs->shares[node->share].read_only ||
+        node->role == NODE_MOUNT_POINT || fs->shares[node->share].read_only ||
         top_of(fs, node)->filesystem_unsynced)
         return;
     if (node->role != NODE_SINGLE_FILE && !make_room(fs))

@@ -56,6 +56,8 @@ int view_find_host(struct fs *fs, struct node *directory, const char *name, stru
     *entry = (struct fs_entry){directory, .name = name};
 
     int result = find_in(fs, entry, false);
+    if (result == 0 && shadows_hide(fs, entry))
+        return -ENOENT;
     return entry->fd >= 0 && policy_hides(fs, directory, name) ? -ENOENT : result;
 }
 

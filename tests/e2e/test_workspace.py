@@ -1,4 +1,4 @@
-"""The live workspace from a guest: exact, fresh, and with what is hidden or shadowed left out."""
+"""The live workspace from a guest: exact, fresh, and with what is hidden left out."""
 
 import contextlib
 import os
@@ -36,12 +36,11 @@ def root(module_agentvm, tmp_path_factory):
     on_host(outside, "mkdir shelf; echo book >shelf/book; echo 1 >single; echo key >private")
     on_host(
         module_agentvm.cwd,
-        f"""mkdir -p node_modules app secrets/inner; echo host >node_modules/host
+        f"""mkdir -p app secrets/inner
         for file in .env app/.env app/tls.pem secrets/inner/key; do echo key >$file; done
         ln -s {outside} outside""",
     )
     options = [
-        *("--shadow", "node_modules", "--shadow", "app/.venv"),
         *("--hide", ".env", "--hide", "*.pem", "--hide", "secrets/inner"),
         *("--mount", f"{outside}/shelf:/shelf:ro", "--mount", f"{outside}/single:/single"),
     ]
@@ -180,20 +179,6 @@ def test_a_stuck_file_server_holds_up_nothing_else(box):
             assert connection.recv(1) == b"!"
         assert stuck.poll() is None
     assert stuck.wait() == 0 and (box.path / "late").exists()
-
-
-def test_a_shadow_is_on_the_sandboxes_disk_and_outlasts_a_restart(root):
-    root.guest("echo guest >node_modules/guest; echo venv >app/.venv/file")
-    root.agentvm.run("stop", "box")
-    root.agentvm.run("start", "box")
-    assert root.guest("cat node_modules/* app/.venv/*; stat -fc %T node_modules") == (
-        "guest\nvenv\next2/ext3\n"
-    )
-    root.host("rm -r node_modules; mkdir node_modules; echo again >node_modules/host; touch later")
-    assert root.guest("cat later; ls node_modules") == "guest\n"
-    refuses(root, "umount app/.venv && touch app/.venv/leak")
-    assert os.listdir(root.path / "node_modules") == ["host"]
-    assert not (root.path / "app/.venv").exists()
 
 
 def test_hidden_files_are_out_of_reach(root):

@@ -175,16 +175,32 @@ TEST(a_single_file_survives_an_editors_rename)
     assert_string_equal(guest_read(node), "ENOENT");
 }
 
-TEST(a_shadow_is_an_empty_directory_whatever_the_host_has)
+TEST(in_a_read_only_workspace_a_shadow_is_an_empty_directory_to_mount_on)
 {
     HOST("mkdir -p ws/node_modules/x ws/p");
-    serve("{\"shadow\": [\"./node_modules/\", \"/workspace/p/.venv\"]}");
+    serve("{\"shadow\": [\"**/node_modules/\", \"/workspace/p/.venv\"], \"workspace-mode\": \"ro\"}");
     assert_int_equal(guest_list(workspace, FUSE_READDIRPLUS, 200, NULL), 2);
     assert_int_equal(guest_list(node_at("p"), FUSE_READDIR, 4096, NULL), 1);
     assert_int_equal(guest_list(node_at("node_modules"), FUSE_READDIR, 4096, NULL), 0);
-    assert_int_equal(guest_write("p/.venv/a", ""), -EPERM);
-    assert_int_equal(guest_rename("node_modules", "other", 0), -EBUSY);
-    HOST("test -d ws/node_modules/x; test ! -e ws/p/.venv");
+}
+
+TEST(a_shadowed_directory_of_the_hosts_is_out_of_reach)
+{
+    HOST("mkdir -p ws/a/node_modules/x ws/p/.venv ws/other; touch ws/file");
+    serve("{\"shadow\": [\"**/node_modules\", \"./p/.venv/\"]}");
+    assert_int_equal(guest_list(node_at("a"), FUSE_READDIRPLUS, 200, NULL), 0);
+    assert_int_equal(guest_list(node_at("p"), FUSE_READDIR, 4096, NULL), 0);
+    assert_int_equal(node_at("a/node_modules"), 0);
+    assert_int_equal(REPLY(fuse_entry_out)->attr.flags, FUSE_ATTR_SHADOW);
+    assert_int_equal(guest_mkdir("node_modules"), -FUSE_MAKE_SHADOW);
+    assert_int_equal(guest_rmdir("p/.venv"), -ENOENT);
+    assert_int_equal(guest_write("p/.venv", ""), -EISDIR);
+    assert_int_equal(guest_rename("file", "p/.venv", 0), -EISDIR);
+    assert_int_equal(guest_rename("other", "p/.venv", 0), -EXDEV);
+    assert_int_equal(guest_rename("p", "q", 0), -EXDEV);
+    assert_int_equal(guest_rmdir("a"), 0);
+    assert_int_equal(node_at("a"), 0);
+    HOST("test -d ws/a/node_modules/x; test -d ws/p/.venv; test ! -e ws/node_modules");
 }
 
 TEST(only_user_attributes_cross)
