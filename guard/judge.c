@@ -48,7 +48,7 @@ static bool find_repository(const struct guard_root *root, const char *target,
         return false;
     while (guard_below(repository->text, root->host)) {
         bool is_part = !strcmp(path_name(repository), "worktrees") ||
-                  !strcmp(path_name(repository), "modules");
+                       !strcmp(path_name(repository), "modules");
 
         path_parent(repository, repository);
         if (is_part && is_repository(root->fd, guard_path_relative(repository), NULL))

@@ -1,6 +1,6 @@
 /*
- * The repository of a linked worktree or a submodule, which lies outside that directory. A guest may
- * have written the `.git` file that points there, so the pointer alone is never believed: the
+ * The repository of a linked worktree or a submodule, which lies outside that directory. A guest
+ * may have written the `.git` file that points there, so the pointer alone is never believed: the
  * repository must name the directory too. Not for a confined process.
  */
 #pragma once
@@ -8,8 +8,8 @@
 #include "base/pool.h"
 
 struct outer_repository {
-    const char *common; /* has the objects and the refs. NULL if there is no such repository */
-    const char *own;    /* has this worktree's HEAD and index. It is `common`, or below that */
+    const char *common;      /* has the objects and the refs. NULL if there is no such repository */
+    const char *own;         /* has this worktree's HEAD and index. It is `common`, or below that */
     const char *unconfirmed; /* where the pointer leads, if nothing there confirms it */
 };
 

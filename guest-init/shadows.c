@@ -76,7 +76,8 @@ int shadows_provide(const char *workspace, const json_t *shadows, struct error *
     for (size_t i = 0; i < json_array_size(paths); i++) {
         const char *path = json_string_value(json_array_get(paths, i));
 
-        if ((are_mounted ? mount_shadow(workspace, path, err) : begin_shadow(workspace, path, err)) < 0)
+        if ((are_mounted ? mount_shadow(workspace, path, err)
+                         : begin_shadow(workspace, path, err)) < 0)
             return -1;
     }
     return are_mounted ? 0 : tell_kernel(workspace, names, err);

@@ -86,7 +86,8 @@ int shares_mount(const json_t *configuration, struct error *err)
 
         if (mount_share(share, source, err) < 0)
             return -1;
-        if (order[i] == 0 && shadows_provide(WORKSPACE, json_object_get(configuration, "shadows"), err) < 0)
+        if (order[i] == 0 &&
+            shadows_provide(WORKSPACE, json_object_get(configuration, "shadows"), err) < 0)
             return -1;
     }
 

@@ -21,15 +21,15 @@
 #define FS_ANY_DEPTH "**/"
 
 enum fs_message_kind {
-    FS_SHARE,      /* the next share, with its descriptor. The text is its path on the host */
-    FS_GUEST_PATH, /* where the guest mounts `share` */
-    FS_OUTER,      /* the host's path of the repository of `share`, which is another share */
-    FS_RULE,       /* `value` is a guard_effect, and the text is its pattern */
+    FS_SHARE,       /* the next share, with its descriptor. The text is its path on the host */
+    FS_GUEST_PATH,  /* where the guest mounts `share` */
+    FS_OUTER,       /* the host's path of the repository of `share`, which is another share */
+    FS_RULE,        /* `value` is a guard_effect, and the text is its pattern */
     FS_MOUNT_POINT, /* the text, a path in `share`, shows as an empty directory to mount on */
-    FS_SHADOW, /* the text is a path in the workspace, or FS_ANY_DEPTH and a name */
-    FS_HISTORY,    /* comes with the directory for the journals of `share` */
-    FS_STORE,      /* comes with the store for the changes to `share` that are held back */
-    FS_SERVE,      /* comes with the file of a journal_cue, if any share has a history */
+    FS_SHADOW,      /* the text is a path in the workspace, or FS_ANY_DEPTH and a name */
+    FS_HISTORY,     /* comes with the directory for the journals of `share` */
+    FS_STORE,       /* comes with the store for the changes to `share` that are held back */
+    FS_SERVE,       /* comes with the file of a journal_cue, if any share has a history */
 
     /* Opens a single-file share anew. `value` is O_RDONLY, O_WRONLY, O_RDWR or O_PATH. */
     FS_REOPEN,

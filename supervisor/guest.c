@@ -43,12 +43,12 @@ static void send_configuration(struct sandbox *sandbox)
     if (getrandom(seed, sizeof(seed), 0) != sizeof(seed))
         abort();
 
-    json_auto_t *configuration =
-        json_pack("{ss sb sI s[IIII] ss* so ss* so so}", "name", sandbox->name, "kept", sandbox->kept,
-                  "clock", (json_int_t)clock_wall_ns(), "seed", seed[0], seed[1], seed[2], seed[3],
-                  "user", command_plan_user(sandbox), "shares", describe_shares(sandbox), "alias", shares_alias(sandbox->shares), "shadows",
-                  describe_shadows(sandbox->shares), "network",
-                  network_configuration(sandbox->network, sandbox->spec));
+    json_auto_t *configuration = json_pack(
+        "{ss sb sI s[IIII] ss* so ss* so so}", "name", sandbox->name, "kept", sandbox->kept,
+        "clock", (json_int_t)clock_wall_ns(), "seed", seed[0], seed[1], seed[2], seed[3], "user",
+        command_plan_user(sandbox), "shares", describe_shares(sandbox), "alias",
+        shares_alias(sandbox->shares), "shadows", describe_shadows(sandbox->shares), "network",
+        network_configuration(sandbox->network, sandbox->spec));
     AUTO_FREE char *text = json_to_text(configuration, JSON_COMPACT);
     link_send(&sandbox->guest.link,
               (struct link_header){.kind = LINK_CONFIGURE, .length = strlen(text)}, text);

@@ -195,7 +195,8 @@ static int hide_worktrees(struct shares *shares, struct error *err)
     return 0;
 }
 
-/* Git needs it if the workspace is a linked worktree or a submodule. A mount may have it already. */
+/* Git needs it if the workspace is a linked worktree or a submodule. A mount may have it already.
+ */
 static int add_repository(struct shares *shares, struct error *err)
 {
     const struct share *workspace = &shares->items[0].share;
@@ -212,8 +213,9 @@ static int add_repository(struct shares *shares, struct error *err)
         return 0;
     if (!guard_below(workspace->host, common))
         shares->alias = pool_format(&shares->pool, GUEST_OUTER "%s", workspace->host);
-    if (open_share(shares, "repository", common, pool_format(&shares->pool, GUEST_OUTER "%s", common),
-                   workspace->read_only, err) < 0)
+    if (open_share(shares, "repository", common,
+                   pool_format(&shares->pool, GUEST_OUTER "%s", common), workspace->read_only,
+                   err) < 0)
         return -1;
     return protect(shares, index, err) ?: hide_worktrees(shares, err);
 }
@@ -243,7 +245,8 @@ struct shares *shares_open(const struct spec *spec, struct error *err)
 
     shares->spec = spec;
     shares->channel = shares->cue_file = -1;
-    if (open_all(shares, err) == 0 && shares_add_shadows(shares, err) == 0 && protect(shares, 0, err) == 0 && add_repository(shares, err) == 0)
+    if (open_all(shares, err) == 0 && shares_add_shadows(shares, err) == 0 &&
+        protect(shares, 0, err) == 0 && add_repository(shares, err) == 0)
         return shares;
     shares_close(shares);
     return NULL;

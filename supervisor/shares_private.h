@@ -24,7 +24,7 @@ struct shares {
     const struct spec *spec;
     struct pool pool;
     struct texts shadows;
-    bool are_shadows_fixed; /* they are mount points, which init mounts */
+    bool are_shadows_fixed;        /* they are mount points, which init mounts */
     struct outer_repository outer; /* of the workspace */
     const char *alias;
     struct guard guard;

@@ -102,8 +102,10 @@ int shares_serve(struct shares *shares, int channel, struct error *err)
         result = tell(shares, &(struct fs_message){FS_RULE, .value = guard->rules[i].effect},
                       guard->rules[i].pattern, -1);
     for (size_t i = 0; i < shares->shadows.count && result == 0; i++)
-        result =
-            tell(shares, &(struct fs_message){.kind = shares->are_shadows_fixed ? FS_MOUNT_POINT : FS_SHADOW}, shares->shadows.items[i], -1);
+        result = tell(
+            shares,
+            &(struct fs_message){.kind = shares->are_shadows_fixed ? FS_MOUNT_POINT : FS_SHADOW},
+            shares->shadows.items[i], -1);
     if (result == 0)
         result = tell(shares, &(struct fs_message){FS_SERVE, .value = flags}, "", shares->cue_file);
     return result < 0 ? error_errno(err, "cannot set up the file server") : 0;

@@ -189,7 +189,7 @@ static int select_steps(struct pool *pool, const struct selection *selection, st
 
         if (selection->runs.count)
             is_meant = step->began_ns >= selection->since_ns &&
- texts_have(selection->runs, paths_name(step->run->path));
+                       texts_have(selection->runs, paths_name(step->run->path));
         else if (selection->since_ns)
             is_meant = step->began_ns >= selection->since_ns &&
                        (!step->sandbox || strcmp(step->sandbox, selection->sandbox) == 0);

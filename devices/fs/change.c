@@ -95,8 +95,9 @@ int change_link(struct fs_request *request, int source)
 
 int change_unlink(struct fs_request *request, struct node *directory, const char *name, int flags)
 {
-    return change_done(request, change_name(request, directory, name, JOURNAL_REMOVED, -1)
-                       ?: fs_result(unlinkat(node_directory(request->fs, directory), name, flags)));
+    return change_done(
+        request, change_name(request, directory, name, JOURNAL_REMOVED, -1)
+                     ?: fs_result(unlinkat(node_directory(request->fs, directory), name, flags)));
 }
 
 int change_place(struct fs_request *request, struct node *to_directory, struct journal_place from,

@@ -120,7 +120,8 @@ int channel_receive_setup(struct fs *fs, struct confine_grants *grants, struct e
             shadows_add(fs, message.text);
         } else if (message.kind == FS_OUTER && has_share) {
             fs->shares[message.share].root.outer = must_format("%s", message.text);
-        } else if (message.kind == FS_MOUNT_POINT && has_share && fs->mount_point_count < FS_SHADOWS_MAX) {
+        } else if (message.kind == FS_MOUNT_POINT && has_share &&
+                   fs->mount_point_count < FS_SHADOWS_MAX) {
             add_mount_point(fs, &message);
         } else if (message.kind != FS_RULE || message.value >= GUARD_EFFECTS ||
                    guard_add_rule(&fs->guard, message.value, "", message.text) < 0) {

@@ -78,7 +78,8 @@ int holding_directory(struct fs *fs, struct node *directory, const char *name)
     int fd = enter_store(fs, directory);
     struct guard_path path;
 
-    if (fd >= 0 && !share_of(fs, directory)->holds_all && node_path(fs, directory, name, &path) == 0)
+    if (fd >= 0 && !share_of(fs, directory)->holds_all &&
+        node_path(fs, directory, name, &path) == 0)
         channel_tell_refusal(fs->channel, FS_HELD, path.text);
     return fd;
 }
@@ -263,7 +264,9 @@ static int check_empty(struct fs *fs, const struct fs_entry *entry)
 
 int holding_mask(struct fs *fs, const struct fs_entry *host)
 {
-    int scaffold = S_ISDIR(host->file.stx_mode) ? enter_store(fs, host->directory) : holding_directory(fs, host->directory, host->name);
+    int scaffold = S_ISDIR(host->file.stx_mode)
+                       ? enter_store(fs, host->directory)
+                       : holding_directory(fs, host->directory, host->name);
     AUTO_CLOSE int fd = scaffold < 0 ? scaffold : fs_reopen(fs, scaffold, S_IFDIR, O_RDONLY);
     int result = fd < 0 ? fd : record_base(fs, host, true);
 

@@ -154,7 +154,8 @@ static int look_at(struct fs *fs, struct node *directory, const char *name,
 {
     struct fs_entry found;
 
-    if (directory->role != NODE_HOST || (view_is_plain(fs, directory) && !shadows_cover(fs, directory, name)) ||
+    if (directory->role != NODE_HOST ||
+        (view_is_plain(fs, directory) && !shadows_cover(fs, directory, name)) ||
         policy_mount_point(fs, directory, name, NULL))
         return -EAGAIN;
 

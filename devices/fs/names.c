@@ -146,7 +146,8 @@ int fs_begin_creation(struct fs_request *request, mode_t type, const char *link_
     struct fs *fs = request->fs;
     struct node *directory = request->node;
     const char *name = request->strings[0];
-    int held = shadows_check_arrival(fs, directory, name, type) ?: fs_creation_is_held(fs, directory, name, type);
+    int held = shadows_check_arrival(fs, directory, name, type)
+                   ?: fs_creation_is_held(fs, directory, name, type);
 
     if (held < 0)
         return held;
@@ -319,7 +320,8 @@ static int remove_live_directory(struct fs_request *request, const struct fs_ent
 {
     int result = holding_drop(request->fs, entry);
 
-    if (result < 0 || (result = change_unlink(request, entry->directory, entry->name, AT_REMOVEDIR)) != -ENOTEMPTY)
+    if (result < 0 || (result = change_unlink(request, entry->directory, entry->name,
+                                              AT_REMOVEDIR)) != -ENOTEMPTY)
         return result;
     return holding_mask(request->fs, entry);
 }

@@ -23,7 +23,7 @@ enum node_role {
     NODE_HOST,        /* an ordinary part of a shared directory */
     NODE_ROOT,        /* the directory that lists the shares */
     NODE_SINGLE_FILE, /* a share that is whatever file its path names just now */
-    NODE_MOUNT_POINT,      /* an empty directory for the guest to mount on */
+    NODE_MOUNT_POINT, /* an empty directory for the guest to mount on */
 };
 
 struct node {

@@ -18,8 +18,9 @@
 #define FUSE_AWAIT_NOTICES 63
 
 /* Those of 0104-fuse-shadows.patch. */
-#define FUSE_ATTR_SHADOW (1U << 31) /* in a lookup that finds nothing: the guest's disk may have it */
-#define FUSE_MAKE_SHADOW EREMOTE    /* the answer to a mkdir there */
+#define FUSE_ATTR_SHADOW                                                                           \
+    (1U << 31)                   /* in a lookup that finds nothing: the guest's disk may have it */
+#define FUSE_MAKE_SHADOW EREMOTE /* the answer to a mkdir there */
 
 /* The name follows, with a NUL, padded to a multiple of 8 bytes. */
 struct fuse_notice {

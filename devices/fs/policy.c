@@ -14,8 +14,8 @@ bool policy_hides(struct fs *fs, const struct node *directory, const char *name)
            guard_covers(&fs->guard, GUARD_HIDDEN, &path);
 }
 
-struct fs_mount_point *policy_mount_point(struct fs *fs, const struct node *directory, const char *name,
-                                struct fs_mount_point *after)
+struct fs_mount_point *policy_mount_point(struct fs *fs, const struct node *directory,
+                                          const char *name, struct fs_mount_point *after)
 {
     struct guard_path path;
 

@@ -366,8 +366,8 @@ int listing_names(struct fs *fs, struct node *directory, bool held, struct pool 
 /* policy.c. Those that give a guard_kind have first let the guard survey the way there. */
 bool policy_hides(struct fs *fs, const struct node *directory, const char *name);
 /* The one after `after`, which may be NULL, among those in `directory` with `name`, or any. */
-struct fs_mount_point *policy_mount_point(struct fs *fs, const struct node *directory, const char *name,
-                                struct fs_mount_point *after);
+struct fs_mount_point *policy_mount_point(struct fs *fs, const struct node *directory,
+                                          const char *name, struct fs_mount_point *after);
 int policy_path(struct fs *fs, struct node *directory, const char *name, struct guard_path *path);
 int policy_may_create(struct fs *fs, struct node *directory, const char *name, mode_t type,
                       const char *link_target);

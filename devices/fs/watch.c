@@ -207,9 +207,11 @@ static void report(struct fs *fs, struct node *directory, const struct inotify_e
         fs_cache_clear(fs);
     if (fs->watcher.sweep == 1)
         return; /* the sweep will cover it, and a flood must not hold up requests */
-    if (*name && (policy_hides(fs, directory, name) || policy_mount_point(fs, directory, name, NULL)))
+    if (*name &&
+        (policy_hides(fs, directory, name) || policy_mount_point(fs, directory, name, NULL)))
         return;
-    if (event->mask & IN_ISDIR && !(event->mask & DEPARTURES) && shadows_cover(fs, directory, name) &&
+    if (event->mask & IN_ISDIR && !(event->mask & DEPARTURES) &&
+        shadows_cover(fs, directory, name) &&
         view_find_host(fs, directory, name, &(struct fs_entry){0}) < 0)
         return;
     if (*name && view_overrides(fs, directory, name)) {

@@ -178,7 +178,8 @@ TEST(a_single_file_survives_an_editors_rename)
 TEST(in_a_read_only_workspace_a_shadow_is_an_empty_directory_to_mount_on)
 {
     HOST("mkdir -p ws/node_modules/x ws/p");
-    serve("{\"shadow\": [\"**/node_modules/\", \"/workspace/p/.venv\"], \"workspace-mode\": \"ro\"}");
+    serve(
+        "{\"shadow\": [\"**/node_modules/\", \"/workspace/p/.venv\"], \"workspace-mode\": \"ro\"}");
     assert_int_equal(guest_list(workspace, FUSE_READDIRPLUS, 200, NULL), 2);
     assert_int_equal(guest_list(node_at("p"), FUSE_READDIR, 4096, NULL), 1);
     assert_int_equal(guest_list(node_at("node_modules"), FUSE_READDIR, 4096, NULL), 0);
