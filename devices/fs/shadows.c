@@ -93,8 +93,11 @@ int shadows_check_arrival(struct fs *fs, struct node *directory, const char *nam
 
 bool shadows_are_below(const struct fs *fs, const struct guard_path *directory)
 {
+    const char *relative = guard_path_relative(directory);
+
     for (unsigned i = 0; i < fs->shadows.count && directory->root == &fs->shares[0].root; i++)
-        if (guard_below(fs->shadows.patterns[i], guard_path_relative(directory)))
+        if (paths_is_within(fs->shadows.patterns[i], relative) &&
+            fs->shadows.patterns[i][strlen(relative)])
             return true;
     return false;
 }

@@ -23,7 +23,9 @@ def box(root, request):
 
 
 def test_it_is_made_listed_and_removed_at_any_depth_and_the_hosts_stays(box):
-    box.host("mkdir -p node_modules a/b/node_modules .venv; touch node_modules/x a/b/node_modules/x")
+    box.host(
+        "mkdir -p node_modules a/b/node_modules .venv; touch node_modules/x a/b/node_modules/x"
+    )
     assert box.guest("test ! -d .venv; find . | sort").split() == [".", "./a", "./a/b"]
     script = """for round in 1 2; do
             rm -rf node_modules a/b/node_modules; test ! -e node_modules
@@ -50,7 +52,7 @@ def test_git_cleans_and_stashes_it_and_keeps_what_it_tracks(box):
         echo 3.13 >.venv; git add .; git commit -qm first; mkdir node_modules; touch node_modules/x"""
     )
     script = """git status -s; mkdir node_modules; echo 2 >node_modules/file
-        git stash -qu; test ! -e node_modules; git stash pop -q; cat node_modules/file .venv
+        git stash -qu; test ! -e node_modules; git stash pop >/dev/null; cat node_modules/file .venv
         git clean -qfdx; test ! -e node_modules; git branch node_modules/x
         rm -r fixture; git checkout -q .; git status -s"""
     assert box.guest(script) == "2\n3.13\n"
@@ -60,7 +62,9 @@ def test_git_cleans_and_stashes_it_and_keeps_what_it_tracks(box):
 def test_a_user_owns_what_it_makes_and_another_namespace_sees_it(box):
     box.guest("chmod 777 .")
     script = f"cd {box.directory}; mkdir -m 700 .venv; touch .venv/file; stat -c %u:%a .venv"
-    assert box.agentvm.run("exec", "box", "-u", "77", "--", "sh", "-ec", script).stdout == b"77:700\n"
+    assert (
+        box.agentvm.run("exec", "box", "-u", "77", "--", "sh", "-ec", script).stdout == b"77:700\n"
+    )
     assert box.guest("unshare -m sh -c 'mkdir node_modules; touch node_modules/x'; ls *") == "x\n"
 
 
