@@ -143,10 +143,10 @@ char *path_join(const char *directory, const char *path)
 char *path_read_pointer(const char *directory, const char *name, const char *prefix)
 {
     AUTO_FREE char *file = path_join(directory, name);
-    struct guard_content content;
+    struct guard_content content = {0};
     char *path = NULL;
 
-    if (path_read(AT_FDCWD, file, 0, &content) < 0)
+    if (path_read(AT_FDCWD, file, 0, &content) < 0 || !content.bytes)
         return NULL;
     content.bytes[strcspn(content.bytes, "\r\n")] = '\0';
     if (!strncmp(content.bytes, prefix, strlen(prefix)))

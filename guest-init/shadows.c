@@ -59,8 +59,9 @@ static int tell_kernel(const char *workspace, const json_t *names, struct error 
         return -1;
 
     AUTO_FREE struct fuse_shadows_in *in = must_alloc(sizeof(*in));
-    AUTO_CLOSE int mirror = in->mirror = openat(root_disk(), MIRROR, O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int mirror = openat(root_disk(), MIRROR, O_PATH | O_CLOEXEC);
     AUTO_CLOSE int top = open(workspace, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    in->mirror = mirror;
     for (size_t i = 0; i < MIN(json_array_size(names), FS_SHADOWS_MAX); i++)
         snprintf(in->names[i], sizeof(in->names[i]), "%s",
                  json_string_value(json_array_get(names, i)));

@@ -128,8 +128,8 @@ static int judge(enum guard_kind kind, const struct guard_path *path, int staged
 
     if (result == 0 && (result = guard_read(staged, &after)) == 0) {
         guard_amend(kind, path, before, &after);
-        result = was_read ? MIN(guard_judge(kind, path, before, after), 0)
-                          : guard_judge_strictly(kind, path, before, after);
+        result = (was_read ? guard_judge : guard_judge_strictly)(kind, path, before, after);
+        result = MIN(result, 0);
     }
     if (result == 0 && (pwrite(staged, after.bytes, after.size, 0) != (ssize_t)after.size ||
                         ftruncate(staged, (off_t)after.size) < 0))

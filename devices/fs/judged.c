@@ -45,12 +45,16 @@ int judged_may_truncate(struct fs *fs, struct node *node, enum guard_kind kind, 
         return result;
 
     struct guard_content after = resized(before, size);
-    AUTO_FREE char *old = before.bytes, *new = after.bytes;
     /* An editor empties a file first. Refuse now what it could not put back afterwards. */
-    if (!size)
-        return kind == GUARD_CONFIG ? guard_judge_strictly(kind, &path, after, before)
-                                    : MIN(guard_judge(kind, &path, after, before), 0);
-    return guard_judge_strictly(kind, &path, before, after);
+    if (size)
+        result = guard_judge_strictly(kind, &path, before, after);
+    else if (kind == GUARD_CONFIG)
+        result = guard_judge_strictly(kind, &path, after, before);
+    else
+        result = guard_judge(kind, &path, after, before) < 0 ? -EPERM : 0;
+    free(before.bytes);
+    free(after.bytes);
+    return result;
 }
 
 /* The host keeps its settings meanwhile. Any other file would be out of date there. */
@@ -105,15 +109,17 @@ static int write_piece(struct fs_request *request, uint64_t offset, struct guard
     if (is_pointer)
         pointer_to_host(fs, node, &after);
 
-    AUTO_FREE char *old = before.bytes, *new = after.bytes;
     result = fs->shares[node->share].store.top < 0
                  ? guard_judge_strictly(kind, &path, before, after)
                  : guard_judge(kind, &path, before, after);
     if (result == GUARD_WAITS)
         result = hold_back(request, node, kind);
-    if (result < 0)
-        return result;
-    return is_pointer ? write_at(request, 0, after, true) : write_at(request, offset, piece, false);
+    if (result == 0)
+        result = is_pointer ? write_at(request, 0, after, true)
+                            : write_at(request, offset, piece, false);
+    free(before.bytes);
+    free(after.bytes);
+    return result;
 }
 
 int judged_write(struct fs_request *request)

@@ -110,9 +110,9 @@ static void translate(const struct fs *fs, const struct node *node, struct guard
     if (!translated)
         return;
 
-    AUTO_FREE char *old = content->bytes;
-    content->bytes = must_format("%s%s%s", prefix, translated, end);
-    content->size = strlen(content->bytes);
+    char *whole = must_format("%s%s%s", prefix, translated, end);
+    free(content->bytes);
+    *content = (struct guard_content){whole, strlen(whole)};
 }
 
 void pointer_to_guest(const struct fs *fs, const struct node *node, struct guard_content *content)

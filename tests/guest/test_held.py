@@ -97,12 +97,12 @@ def test_husky_installs_and_a_checkout_leaves_the_hosts_hook(agentvm):
 
 def test_under_review_husky_installs_in_a_fresh_clone_once_that_has_been_read(agentvm):
     sh(agentvm.cwd, "git init -q --template=")
-    run(agentvm, f"{HUSKY}; git config user.name Guest", "--workspace-mode", "review")
+    run(agentvm, f"{HUSKY}; git config pull.ff only", "--workspace-mode", "review")
     assert agentvm.run("apply", "--", ".git", check=False).returncode == 125
     assert b"+\thooksPath = .husky/_" in agentvm.run("diff").stdout
     agentvm.run("apply")
     assert git(agentvm, "config core.hooksPath").strip() == ".husky/_"
-    assert git(agentvm, "config user.name").strip() == "Guest"
+    assert git(agentvm, "config pull.ff").strip() == "only"
 
 
 def test_a_hook_is_applied_only_once_it_has_been_read(agentvm):
