@@ -170,7 +170,7 @@ def test_a_repository_joins_once_the_sandbox_is_stopped(ticket):
 
 def test_destroy_keeps_uncommitted_work_and_then_leaves_only_the_branches(ticket):
     for stray, cause in [("web/new", "uncommitted work"), ("notes", "is in no repository")]:
-        ticket.guest(f"mkdir web/node_modules; touch {stray} web/node_modules/ignored")
+        ticket.guest(f"mkdir -p web/node_modules; touch {stray} web/node_modules/ignored")
         assert cause in refusal(ticket.agentvm, "destroy", NAME)
         (ticket.directory / stray).unlink()
     ticket.agentvm.run("destroy", cwd=ticket.directory)
