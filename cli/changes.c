@@ -111,11 +111,11 @@ static void warn_of(struct pool *pool, struct diff diff)
 static int locate(const struct invocation *invocation, struct review_place *place,
                   struct error *err)
 {
-    const char *where = cli_operand(invocation, 0);
+    const char *where;
 
-    if (where && !workspace_is_path(where) && !cli_sandbox(invocation, err))
+    if (cli_place(invocation, &where, err) < 0)
         return -1;
-    return review_locate(invocation->pool, where ?: invocation->options.name, place, err);
+    return review_locate(invocation->pool, where, place, err);
 }
 
 /* Of a live share: its history, and unless a step is named, what it holds back. */

@@ -7,11 +7,11 @@
 
 cli_handler cli_run, cli_create, cli_update, cli_exec, cli_attach;
 cli_handler cli_agent, cli_agent_login, cli_work, cli_pr;
-cli_handler cli_start, cli_stop, cli_pause, cli_suspend, cli_resume, cli_destroy, cli_prune,
-    cli_trust;
+cli_handler cli_start, cli_restart, cli_stop, cli_kill, cli_pause, cli_suspend, cli_resume,
+    cli_destroy, cli_rm, cli_prune, cli_trust;
 cli_handler cli_snapshot_save, cli_snapshot_restore, cli_snapshot_list, cli_snapshot_remove,
     cli_fork;
-cli_handler cli_status, cli_list;
+cli_handler cli_status, cli_inspect, cli_list, cli_ps;
 cli_handler cli_logs;
 cli_handler cli_hold, cli_events, cli_request;
 cli_handler cli_mcp;
@@ -27,12 +27,17 @@ cli_handler cli_doctor;
 
 /* As cli_run, and if a sandbox started, fills `phases`. */
 int cli_run_timed(const struct invocation *invocation, struct phases *phases, struct error *err);
+/* What has become of the sandbox, which may be NULL or absent. */
+const struct description *cli_describe(const struct invocation *invocation, const char *name,
+                                       struct error *err);
 /* With --json, prints what has become of the sandbox, which may be NULL. Returns as a handler does.
  */
 int cli_report(const struct invocation *invocation, const char *name, struct error *err);
 /* Sends `request` to the sandbox that --name or the directory means, and returns its answer. */
 const struct reply *cli_ask(const struct invocation *invocation, struct request request,
                             struct error *err);
+/* Sets `where` to the directory or the sandbox that the operand or --name means, or to NULL. */
+int cli_place(const struct invocation *invocation, const char **where, struct error *err);
 /* The changes that the operand, --to or --since, and the paths mean. */
 int cli_select(const struct invocation *invocation, struct selection *selection, struct error *err);
 /* At a terminal, says whether the sandbox has changed its workspace since then. */

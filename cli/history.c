@@ -7,14 +7,25 @@
 #include "cli/print.h"
 #include "core/review/review.h"
 
+int cli_place(const struct invocation *invocation, const char **where, struct error *err)
+{
+    *where = cli_operand(invocation, 0) ?: invocation->options.name;
+    if (!*where || workspace_is_path(*where))
+        return 0;
+    *where = cli_sandbox(invocation, err);
+    return *where ? 0 : -1;
+}
+
 int cli_select(const struct invocation *invocation, struct selection *selection, struct error *err)
 {
     const struct options *flags = &invocation->options;
+    const char *where;
 
+    if (cli_place(invocation, &where, err) < 0)
+        return -1;
     *selection = (struct selection){
         .step = flags->to ?: flags->since, .paths = invocation->rest, .caller = invocation->caller};
-    return history_locate(invocation->pool, selection, cli_operand(invocation, 0) ?: flags->name,
-                          err);
+    return history_locate(invocation->pool, selection, where, err);
 }
 
 int cli_history(const struct invocation *invocation, struct error *err)

@@ -10,6 +10,7 @@
 
 struct printer {
     bool as_json;
+    uint64_t lines_to_skip;
     struct buffer line;
 };
 
@@ -33,6 +34,8 @@ static bool print_lines(void *context, const char *bytes, size_t size)
     struct printer *printer = context;
     struct buffer *line = &printer->line;
 
+    for (; size && printer->lines_to_skip; bytes++, size--)
+        printer->lines_to_skip -= *bytes == '\n';
     buffer_append(line, bytes, size);
     for (const char *end; line->length && (end = memchr(buffer_bytes(line), '\n', line->length));)
         print_line(printer, (size_t)(end + 1 - buffer_bytes(line)));
@@ -41,13 +44,50 @@ static bool print_lines(void *context, const char *bytes, size_t size)
     return print_flush(&(struct error){0}) == 0;
 }
 
+struct counter {
+    uint64_t ended_lines;
+    bool has_open_line;
+};
+
+static bool count_lines(void *context, const char *bytes, size_t size)
+{
+    struct counter *counter = context;
+
+    for (size_t i = 0; i < size; i++)
+        counter->ended_lines += bytes[i] == '\n';
+    counter->has_open_line = bytes[size - 1] != '\n';
+    return true;
+}
+
+static int skip_to_tail(struct printer *printer, const char *name, const char *tail,
+                        struct error *err)
+{
+    struct counter counter = {0};
+    uint64_t wanted;
+
+    if (!tail || strcmp(tail, "all") == 0)
+        return 0;
+    if (text_to_number(tail, 0, UINT32_MAX, &wanted, err) < 0) {
+        error_wrap(err, "--tail");
+        return error_as(err, ERROR_USAGE);
+    }
+    if (logs_read(name, false, count_lines, &counter, err) < 0)
+        return -1;
+
+    uint64_t lines = counter.ended_lines + counter.has_open_line;
+    printer->lines_to_skip = lines - MIN(lines, wanted);
+    return 0;
+}
+
 int cli_logs(const struct invocation *invocation, struct error *err)
 {
     const char *name = cli_sandbox(invocation, err);
     struct printer printer = {.as_json = invocation->options.json};
-    int result =
-        name ? logs_read(name, invocation->options.follow, print_lines, &printer, err) : -1;
 
+    if (!name || skip_to_tail(&printer, name, invocation->options.tail, err) < 0)
+        return -1;
+
+    int result = logs_read(name, invocation->options.follow, print_lines, &printer, err);
     if (printer.line.length)
         print_line(&printer, printer.line.length);
     buffer_free(&printer.line);

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/print.h"
+#include "cli/prompt.h"
 #include "cli/terminal.h"
 #include "proto/status.h"
 #include "wire/requests.h"
@@ -30,7 +31,7 @@ static void show(const char *text, size_t size)
 static int dispatch(const struct invocation *invocation, struct error *err)
 {
     if (invocation->options.help)
-        cli_print_help(invocation->command);
+        cli_print_help(invocation);
     else if (invocation->options.version)
         puts("agentvm-kvm " AGENTVM_VERSION);
     else
@@ -47,7 +48,10 @@ int main(int argc, char **argv)
 
     fill_standard_streams();
     signal(SIGCHLD, SIG_DFL); /* were it ignored, no child could be waited for */
-    caller.confirm = terminal_can_ask() ? terminal_confirm : NULL;
+    if (terminal_can_ask()) {
+        caller.confirm = prompt_confirm;
+        caller.ask = prompt_for_letter;
+    }
 
     int status =
         cli_parse(&invocation, &caller, argc, argv, &err) < 0 ? -1 : dispatch(&invocation, &err);

@@ -99,31 +99,57 @@ static const char *host_end(struct pool *pool, const struct port *port)
     return pool_format(pool, "%s:%" PRIu64, port->bind, port->host_port);
 }
 
+/* Of a range, either all ports are added or none. Only a range gives an array of JSON. */
 int cli_forward_add(const struct invocation *invocation, struct error *err)
 {
-    const struct reply *reply =
-        cli_ask(invocation,
-                (struct request){REQUEST_FORWARD_ADD, .forward = cli_operand(invocation, 0)}, err);
+    struct pool *pool = invocation->pool;
+    struct texts singles = {0};
+    struct ports added = {0};
 
-    if (!reply)
+    if (forward_expand(pool, cli_operand(invocation, 0), &singles, err) < 0)
         return -1;
+    FOR_EACH (single, singles) {
+        const struct reply *reply =
+            cli_ask(invocation, (struct request){REQUEST_FORWARD_ADD, .forward = single}, err);
+
+        if (!reply)
+            break;
+        APPEND(pool, &added, reply->port);
+    }
+    if (added.count < singles.count) {
+        for (size_t i = 0; i < added.count; i++)
+            cli_ask(invocation,
+                    (struct request){REQUEST_FORWARD_REMOVE, .forward = singles.items[i]},
+                    &(struct error){0});
+        return -1;
+    }
     if (invocation->options.json)
-        return print_json(&port_shape, reply->port);
-    puts(host_end(invocation->pool, reply->port));
+        return added.count == 1 ? print_json(&port_shape, added.items[0])
+                                : print_json_list(&port_shape, &added);
+    FOR_EACH (port, added)
+        puts(host_end(pool, port));
     return 0;
 }
 
 int cli_forward_remove(const struct invocation *invocation, struct error *err)
 {
-    return order(invocation,
-                 (struct request){REQUEST_FORWARD_REMOVE, .forward = cli_operand(invocation, 0)},
-                 err);
+    struct texts singles = {0};
+
+    if (forward_expand(invocation->pool, cli_operand(invocation, 0), &singles, err) < 0)
+        return -1;
+    FOR_EACH (single, singles)
+        if (!cli_ask(invocation, (struct request){REQUEST_FORWARD_REMOVE, .forward = single}, err))
+            return -1;
+    return invocation->options.json ? print_value(json_object()) : 0;
 }
 
 int cli_forward_list(const struct invocation *invocation, struct error *err)
 {
+    const char *name = cli_sandbox(invocation, err);
     const struct reply *reply =
-        cli_ask(invocation, (struct request){.kind = REQUEST_FORWARD_LIST}, err);
+        name ? connection_call(invocation->pool, name,
+                               &(struct request){.kind = REQUEST_FORWARD_LIST}, err)
+             : NULL;
     struct table table = {.pool = invocation->pool};
 
     if (!reply)

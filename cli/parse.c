@@ -1,18 +1,42 @@
-/* From the arguments to an invocation. Options may come before and after the command's name. */
-#include <getopt.h>
-
+/*
+ * From the arguments to an invocation. Options may come before and after the command's name. They
+ * end at "--", or where the guest's command begins without one, as in `exec web ls -l`. A long
+ * option cannot be abbreviated: a later one could make that ambiguous.
+ */
 #include "base/text.h"
+#include "base/typos.h"
 #include "cli/cli.h"
-#include "core/sandboxes.h"
+#include "cli/spellings.h"
 
-#define OPTIONS_MAX 128
-#define FIRST_ROW 256 /* getopt's value for a long option is this plus its row */
-#define OPERAND 1
+#define HELP "help"
 
 struct given {
+    const char *typed; /* with its dashes */
     const struct option_row *row;
-    const char *text;
+    const struct spelling *spelling; /* if it is not the row's own */
+    const char *value;
 };
+
+struct parser {
+    struct invocation *invocation;
+    struct pool *pool;
+    char **next;
+    struct texts words; /* those that are no option: the command's name, and its operands */
+    size_t name_length; /* in words, of the command that they have named so far */
+    bool begins_with_help;
+    struct LIST_OF(const struct given) options;
+    /* It goes on after a mistake, since a --json may follow. The first one counts. */
+    struct error *err, later;
+    bool failed;
+};
+
+static struct error *fail(struct parser *parser)
+{
+    struct error *err = parser->failed ? &parser->later : parser->err;
+
+    parser->failed = true;
+    return err;
+}
 
 bool cli_takes(const struct cli_command *command, const struct option_row *row)
 {
@@ -22,95 +46,243 @@ bool cli_takes(const struct cli_command *command, const struct option_row *row)
     return row->traits & command->traits || strstr(names, name);
 }
 
-static void describe_for_getopt(struct option *longs, char *letters)
+static bool was_given(const struct parser *parser, const char *name)
 {
-    letters = stpcpy(letters, "-:");
-    for (int i = 0; option_rows[i].name; i++) {
-        const struct option_row *row = &option_rows[i];
-
-        /* A switch takes "=no", which overrides a config file. */
-        longs[i] = (struct option){row->name, row->argument ? required_argument : optional_argument,
-                                   NULL, FIRST_ROW + i};
-        if (row->letter)
-            letters += sprintf(letters, "%c%s", row->letter, row->argument ? ":" : "");
-    }
+    FOR_EACH (option, parser->options)
+        if (strcmp(option->row->name, name) == 0)
+            return true;
+    return false;
 }
 
-/* An abbreviation is refused: a later option could make it ambiguous. */
-static const struct option_row *row_of(int found, const char *word, struct error *err)
+static const struct option_row *row_typed_as(const char *typed)
 {
-    int length = (int)strcspn(word, "=");
-
+    if (typed[1] == '-')
+        return options_find(typed + 2);
     for (const struct option_row *row = option_rows; row->name; row++)
-        if (found == row->letter ||
-            (found == FIRST_ROW + (row - option_rows) && (int)strlen(row->name) == length - 2))
+        if (row->letter == typed[1])
             return row;
-    if (found == ':')
-        error_usage(err, "%s needs a value", word);
-    else
-        error_usage(err, "unknown option %.*s: see `agentvm-kvm --help`", length, word);
     return NULL;
 }
 
-static int split(struct invocation *invocation, struct given *given, int argc, char **argv,
-                 struct error *err)
+/* A letter can have several meanings, as -f has. The one that the command takes prevails. */
+static struct given find_option(const struct cli_command *command, const char *typed)
 {
-    struct option longs[OPTIONS_MAX] = {0};
-    char letters[2 * OPTIONS_MAX];
-    int result = 0;
+    struct given found = {typed, .row = row_typed_as(typed)};
 
-    describe_for_getopt(longs, letters);
-    for (int found, at = optind; (found = getopt_long(argc, argv, letters, longs, NULL)) >= 0;
-         at = optind) {
-        if (found == OPERAND) {
-            APPEND(invocation->pool, &invocation->operands, optarg);
+    FOR_SPELLINGS (spelling, option_spellings) {
+        if (strcmp(spelling->theirs, typed) != 0)
             continue;
-        }
-        *given =
-            (struct given){row_of(found, argv[at], result < 0 ? &(struct error){0} : err), optarg};
-        if (given->row)
-            given++;
-        else /* it goes on, since a --json may follow */
-            result = -1;
+
+        const struct option_row *row = spelling->ours ? options_find(spelling->ours) : NULL;
+        if (!found.row || (row && command && cli_takes(command, row)))
+            found = (struct given){typed, row, .spelling = spelling};
     }
-    invocation->rest = texts_of((const char *const *)argv + optind);
-    return result;
+    return found;
 }
 
-static int choose_command(struct invocation *invocation, bool wants_help, struct error *err)
+static void report_unknown_option(struct parser *parser, struct given option)
 {
-    const char *words[] = {cli_operand(invocation, 0), cli_operand(invocation, 1)};
-    bool is_group = false;
+    const struct cli_command *command = parser->invocation->command;
+    struct texts known = {0};
 
-    if (!words[0])
-        return 0;
-    for (const struct cli_command *command = cli_commands; command->name; command++) {
-        size_t length = strcspn(command->name, " ");
-        size_t count = command->name[length] ? 2 : 1;
+    for (const struct option_row *row = option_rows; row->name; row++)
+        if (!command || cli_takes(command, row))
+            APPEND(parser->pool, &known, row->name);
 
-        if (strlen(words[0]) != length || strncmp(command->name, words[0], length) != 0)
-            continue;
-        is_group = true;
-        if (count == 2 && (!words[1] || strcmp(command->name + length + 1, words[1]) != 0))
-            continue;
-        invocation->command = command;
-        invocation->operands.items += count;
-        invocation->operands.count -= count;
-        return 0;
+    const char *guess = typos_guess(option.typed + strspn(option.typed, "-"), known);
+    if (option.spelling)
+        error_usage(fail(parser), "there is no %s here: %s", option.typed, option.spelling->advice);
+    else if (guess && option.typed[1] == '-')
+        error_usage(fail(parser), "unknown option %s: did you mean --%s?", option.typed, guess);
+    else
+        error_usage(fail(parser), "unknown option %s: see `agentvm-kvm help%s%s`", option.typed,
+                    command ? " " : "", command ? command->name : "");
+}
+
+/* `attached` is the value in the same word, or NULL. */
+static void take_option(struct parser *parser, struct given option, const char *attached)
+{
+    if (!option.row)
+        return report_unknown_option(parser, option);
+    option.value = attached;
+    if (option.row->argument && !attached && *parser->next)
+        option.value = *parser->next++;
+    if (option.row->argument && !option.value)
+        error_usage(fail(parser), "%s needs a value", option.typed);
+    else
+        APPEND(parser->pool, &parser->options, POOL_COPY(parser->pool, option));
+}
+
+/* A switch takes "=no", which overrides a config file. */
+static void take_long_option(struct parser *parser, const char *word)
+{
+    char *value = pool_format(parser->pool, "%s", word);
+    const char *typed = strsep(&value, "=");
+
+    take_option(parser, find_option(parser->invocation->command, typed), value);
+}
+
+static void take_letters(struct parser *parser, const char *word)
+{
+    for (const char *letter = word + 1; *letter; letter++) {
+        struct given option =
+            find_option(parser->invocation->command, pool_format(parser->pool, "-%c", *letter));
+
+        if (!option.row || option.row->argument)
+            return take_option(parser, option, letter[1] ? letter + 1 : NULL);
+        take_option(parser, option, NULL);
     }
-    if (wants_help)
-        return 0;
-    if (is_group)
-        return error_usage(err, "%s needs one of its subcommands: see `agentvm-kvm --help`",
-                           words[0]);
-    return error_usage(err, "unknown command '%s': to run it in a sandbox, put -- before it",
-                       words[0]);
+}
+
+static const struct spelling *find_command_spelling(const char *name)
+{
+    FOR_SPELLINGS (spelling, command_spellings)
+        if (strcmp(spelling->theirs, name) == 0)
+            return spelling;
+    return NULL;
+}
+
+static const struct cli_command *find_command(const char *name)
+{
+    const struct spelling *spelling = find_command_spelling(name);
+
+    name = spelling && spelling->ours ? spelling->ours : name;
+    for (const struct cli_command *command = cli_commands; command->name; command++)
+        if (strcmp(command->name, name) == 0)
+            return command;
+    return NULL;
+}
+
+/* The second words of the commands that begin with `group`. */
+static struct texts subcommands_of(struct pool *pool, const char *group)
+{
+    const char *prefix = pool_format(pool, "%s ", group);
+    struct texts found = {0};
+
+    for (const struct cli_command *command = cli_commands; command->name; command++)
+        if (text_begins(command->name, prefix))
+            APPEND(pool, &found, command->name + strlen(prefix));
+    return found;
+}
+
+static void report_unknown_command(struct parser *parser, const char *word)
+{
+    const struct spelling *spelling = find_command_spelling(word);
+    struct pool *pool = parser->pool;
+    struct texts known = TEXTS(HELP, "version");
+
+    for (const struct cli_command *command = cli_commands; command->name; command++)
+        APPEND(pool, &known,
+               pool_format(pool, "%.*s", (int)strcspn(command->name, " "), command->name));
+    FOR_SPELLINGS (other, command_spellings)
+        if (other->ours)
+            APPEND(pool, &known, other->theirs);
+
+    const char *guess = typos_guess(word, known);
+    if (spelling)
+        error_usage(fail(parser), "there is no command '%s' here: %s", word, spelling->advice);
+    else if (guess)
+        error_usage(fail(parser),
+                    "unknown command '%s': did you mean `%s`? To run it in a sandbox, put -- "
+                    "before it",
+                    word, guess);
+    else
+        error_usage(fail(parser), "unknown command '%s': to run it in a sandbox, put -- before it",
+                    word);
+}
+
+static void report_unknown_subcommand(struct parser *parser)
+{
+    const char *group = parser->words.items[0];
+    const char *word = parser->words.count > 1 ? parser->words.items[1] : NULL;
+    struct texts known = subcommands_of(parser->pool, group);
+    const char *guess = word ? typos_guess(word, known) : NULL;
+
+    if (guess)
+        error_usage(fail(parser), "unknown command '%s %s': did you mean `%s %s`?", group, word,
+                    group, guess);
+    else
+        error_usage(fail(parser), "%s needs one of its subcommands:%s", group,
+                    texts_join(parser->pool, known, " ", ""));
+}
+
+/* A second word may make it another command, as `agent login` is. */
+static void take_word(struct parser *parser, const char *word)
+{
+    struct texts *words = &parser->words;
+
+    if (!words->count && strcmp(word, HELP) == 0) {
+        parser->begins_with_help = true;
+        return;
+    }
+    if (!words->count && strcmp(word, "version") == 0)
+        return take_long_option(parser, "--version");
+    APPEND(parser->pool, words, word);
+    if (words->count > 2)
+        return;
+
+    const struct cli_command *command = find_command(
+        words->count == 1 ? word : pool_format(parser->pool, "%s %s", words->items[0], word));
+    if (command) {
+        parser->invocation->command = command;
+        parser->name_length = words->count;
+    } else if (words->count == 1 && !subcommands_of(parser->pool, word).count) {
+        report_unknown_command(parser, word);
+    } else if (words->count == 2 && !parser->invocation->command) {
+        report_unknown_subcommand(parser);
+    }
+}
+
+/* It follows the one operand, which for `run` is the image unless --image has named that. */
+static bool begins_guests_command(const struct parser *parser)
+{
+    const struct cli_command *command = parser->invocation->command;
+
+    return command && strstr(command->usage, CLI_OPTIONAL_DASHES) &&
+           (parser->words.count > parser->name_length || was_given(parser, "image"));
+}
+
+static void split(struct parser *parser)
+{
+    for (const char *word; (word = *parser->next);) {
+        bool is_option = word[0] == '-' && word[1];
+
+        if (!is_option && begins_guests_command(parser))
+            break;
+        parser->next++;
+        if (strcmp(word, "--") == 0)
+            break;
+        if (!is_option)
+            take_word(parser, word);
+        else if (word[1] == '-')
+            take_long_option(parser, word);
+        else
+            take_letters(parser, word);
+    }
+    parser->invocation->rest = texts_of((const char *const *)parser->next);
+    for (size_t i = parser->name_length; i < parser->words.count; i++)
+        APPEND(parser->pool, &parser->invocation->operands, parser->words.items[i]);
+}
+
+static int set_option(struct invocation *invocation, const struct given *option, struct error *err)
+{
+    bool is_translated = option->spelling && option->spelling->translate;
+    const char *value = option->value;
+
+    if (!cli_takes(invocation->command, option->row))
+        return error_usage(err, "%s does not take %s: see `agentvm-kvm help %s`",
+                           invocation->command->name, option->typed, invocation->command->name);
+    if (is_translated && !(value = option->spelling->translate(invocation->pool, value, err)))
+        return error_wrap(err, "%s", option->typed);
+    if (options_set(invocation->pool, &invocation->options, option->row, value, NULL, err) < 0)
+        return error_wrap(err, "--%s", option->row->name);
+    return 0;
 }
 
 static int check_shape(const struct invocation *invocation, struct error *err)
 {
     const struct cli_command *command = invocation->command;
-    bool takes_rest = strstr(command->usage, "-- ");
+    bool takes_rest = strstr(command->usage, "-- ") || strstr(command->usage, CLI_OPTIONAL_DASHES);
 
     if (invocation->operands.count > command->operands_max)
         return error_usage(err, "unexpected '%s': the usage is `agentvm-kvm %s %s`",
@@ -122,55 +294,28 @@ static int check_shape(const struct invocation *invocation, struct error *err)
     return 0;
 }
 
-static bool was_given(const struct given *given, const char *name)
-{
-    for (; given->row; given++)
-        if (strcmp(given->row->name, name) == 0)
-            return true;
-    return false;
-}
-
 int cli_parse(struct invocation *invocation, struct caller *caller, int argc, char **argv,
               struct error *err)
 {
-    size_t letters = 1; /* bounds the options, as one word can hold several */
-
-    for (int i = 0; i < argc; i++)
-        letters += argv[i][0] == '-' ? strlen(argv[i]) : 0;
-
-    AUTO_FREE struct given *given = must_alloc(letters * sizeof(*given));
+    struct parser parser = {invocation, caller->pool, argv + MIN(argc, 1), .err = err};
     struct options *options = &invocation->options;
-    *invocation = (struct invocation){caller, caller->pool, .argv = argv, .is_bare = argc == 1};
 
-    int result = split(invocation, given, argc, argv, err);
-    options->json = was_given(given, "json"); /* for errors, until it is parsed */
-    options->help = was_given(given, "help") || text_equals(cli_operand(invocation, 0), "help");
-    options->version = was_given(given, "version");
-    if (result < 0 || choose_command(invocation, options->help, err) < 0)
+    *invocation = (struct invocation){caller, caller->pool, .argv = argv, .is_bare = argc == 1};
+    split(&parser);
+    options->json = was_given(&parser, "json"); /* for errors, until it is parsed */
+    options->help = was_given(&parser, HELP) || parser.begins_with_help;
+    options->version = was_given(&parser, "version");
+    if (!invocation->command && parser.words.count && !options->help)
+        report_unknown_subcommand(&parser);
+    if (parser.failed)
         return -1;
     if (options->help || options->version)
         return 0;
     if (!invocation->command)
         invocation->command = &cli_commands[0];
-    for (const struct given *option = given; option->row; option++) {
-        if (!cli_takes(invocation->command, option->row))
-            return error_usage(err, "%s does not take --%s", invocation->command->name,
-                               option->row->name);
-        if (options_set(caller->pool, options, option->row, option->text, NULL, err) < 0)
-            return error_wrap(err, "--%s", option->row->name);
-    }
+    FOR_EACH (option, parser.options)
+        if (set_option(invocation, option, err) < 0)
+            return -1;
     caller->quiet = options->quiet;
     return check_shape(invocation, err);
-}
-
-const char *cli_sandbox_named(const struct invocation *invocation, const char *given,
-                              struct error *err)
-{
-    const char *flag = invocation->options.name, *name = given ?: flag;
-
-    if (!name)
-        return sandboxes_here(invocation->pool, err);
-    if (flag && strcmp(flag, name) != 0)
-        return AS_NULL(error_usage(err, "two sandboxes are named: %s and %s", name, flag));
-    return record_check_name(name, err) < 0 ? NULL : name;
 }

@@ -1,41 +1,101 @@
-/* `list` and `status`. */
+/* `list`, `ps`, `status` and `inspect`. */
 #include <inttypes.h>
 
 #include "cli/commands.h"
 #include "cli/print.h"
 #include "core/sandboxes.h"
 
+const struct description *cli_describe(const struct invocation *invocation, const char *name,
+                                       struct error *err)
+{
+    static const struct status absent = {.state = SANDBOX_ABSENT};
+    const struct description *description =
+        name ? sandboxes_describe(invocation->pool, name, false, err) : NULL;
+
+    if (description || (name && err->kind != ERROR_NOT_FOUND))
+        return description;
+    return POOL_COPY(invocation->pool, (struct description){name, .status = &absent});
+}
+
 int cli_report(const struct invocation *invocation, const char *name, struct error *err)
 {
     if (!invocation->options.json)
         return 0;
 
-    const struct description absent = {name, .status = &(struct status){.state = SANDBOX_ABSENT}};
-    const struct description *description =
-        name ? sandboxes_describe(invocation->pool, name, false, err) : NULL;
-    if (!description && name && err->kind != ERROR_NOT_FOUND)
-        return -1;
-    return print_json(&description_shape, description ?: &absent);
+    const struct description *description = cli_describe(invocation, name, err);
+    return description ? print_json(&description_shape, description) : -1;
 }
 
-int cli_list(const struct invocation *invocation, struct error *err)
+static bool continues_range(const struct port *last, const struct port *next)
+{
+    return next->host_port == last->host_port + 1 && next->guest_port == last->guest_port + 1 &&
+           !strcmp(next->bind, last->bind) && !strcmp(next->protocol, last->protocol);
+}
+
+static const char *port_range(struct pool *pool, uint64_t first, uint64_t last)
+{
+    return first == last ? cell_number(pool, first)
+                         : pool_format(pool, "%" PRIu64 "-%" PRIu64, first, last);
+}
+
+/* Those that it listens on now, as Docker shows them: 127.0.0.1:8080->80/tcp. */
+static const char *ports_cell(struct pool *pool, const struct vitals *vitals)
+{
+    struct ports ports = vitals && vitals->network ? vitals->network->forwards : (struct ports){0};
+    struct texts ranges = {0};
+
+    for (size_t i = 0; i < ports.count; i++) {
+        const struct port *first = ports.items[i];
+
+        while (i + 1 < ports.count && continues_range(ports.items[i], ports.items[i + 1]))
+            i++;
+        APPEND(pool, &ranges,
+               pool_format(pool, "%s:%s->%s/%s", first->bind,
+                           port_range(pool, first->host_port, ports.items[i]->host_port),
+                           port_range(pool, first->guest_port, ports.items[i]->guest_port),
+                           first->protocol));
+    }
+    return ranges.count ? texts_join(pool, ranges, ",", "") + 1 : NULL;
+}
+
+static int print_list(const struct invocation *invocation, bool with_stopped, struct error *err)
 {
     static const struct details unknown = {.kept = true};
-    struct table table = {.pool = invocation->pool};
-    struct descriptions list = {0};
+    struct pool *pool = invocation->pool;
+    struct table table = {.pool = pool};
+    struct descriptions all = {0}, list = {0};
 
-    if (sandboxes_list(invocation->pool, &invocation->options, &list, err) < 0)
+    if (sandboxes_list(pool, &invocation->options, &all, err) < 0)
         return -1;
+    FOR_EACH (sandbox, all)
+        if (with_stopped || (sandbox->details && sandbox->status->state != SANDBOX_STOPPED))
+            APPEND(pool, &list, sandbox);
     if (invocation->options.json)
         return print_json_list(&description_shape, &list);
-    TABLE_ADD(&table, "NAME", "STATE", "KEPT", "IMAGE", "WORKSPACE");
+    if (invocation->options.quiet) {
+        FOR_EACH (sandbox, list)
+            TABLE_ADD(&table, sandbox->name);
+        return table_print(&table);
+    }
+    TABLE_ADD(&table, "NAME", "STATE", "KEPT", "IMAGE", "PORTS", "WORKSPACE");
     FOR_EACH (sandbox, list) {
         const struct details *details = sandbox->details ?: &unknown;
 
         TABLE_ADD(&table, sandbox->name, sandbox_state_names[sandbox->status->state],
-                  details->kept ? "yes" : "no", details->spec.image, details->spec.workspace);
+                  details->kept ? "yes" : "no", details->spec.image,
+                  ports_cell(pool, sandbox->status->vitals), details->spec.workspace);
     }
     return table_print(&table);
+}
+
+int cli_list(const struct invocation *invocation, struct error *err)
+{
+    return print_list(invocation, true, err);
+}
+
+int cli_ps(const struct invocation *invocation, struct error *err)
+{
+    return print_list(invocation, invocation->options.all, err);
 }
 
 static void add_row(struct table *table, const char *title, const char *value)
@@ -167,4 +227,20 @@ int cli_status(const struct invocation *invocation, struct error *err)
     if (sandbox->work)
         print_work(invocation->pool, sandbox->work);
     return 0;
+}
+
+int cli_inspect(const struct invocation *invocation, struct error *err)
+{
+    struct descriptions list = {0};
+
+    for (size_t i = 0; i < MAX(invocation->operands.count, 1); i++) {
+        const char *name = cli_sandbox_named(invocation, cli_operand(invocation, i), err);
+        const struct description *sandbox =
+            name ? sandboxes_describe(invocation->pool, name, true, err) : NULL;
+
+        if (!sandbox)
+            return -1;
+        APPEND(invocation->pool, &list, sandbox);
+    }
+    return print_json_list(&description_shape, &list);
 }

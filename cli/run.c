@@ -4,27 +4,74 @@
 #include "cli/session.h"
 #include "cli/terminal.h"
 #include "core/execution.h"
+#include "core/lifecycle.h"
 #include "core/review/review.h"
 #include "core/sandboxes.h"
 #include "core/spares.h"
 
+/* `run IMAGE` is Docker's form, in which the image's entrypoint and command apply. */
+static int take_image(struct pool *pool, struct options *flags, const char *image,
+                      struct error *err)
+{
+    if (flags->spec.image)
+        return error_usage(err, "two images are named: %s and %s", image, flags->spec.image);
+    if (flags->spec.entrypoint)
+        return error_usage(err, "--entrypoint takes no program here: `--image IMAGE -- PROGRAM` "
+                                "runs one in the place of the image's own");
+    if (options_set(pool, flags, OPTION_ROW(spec.image), image, NULL, err) < 0)
+        return error_wrap(err, "the image, which `run` takes before the command");
+    if (!OPTION_GIVEN(flags, spec.entrypoint))
+        OPTION_SET(flags, spec.entrypoint, true);
+    return 0;
+}
+
+/* With --rm, a sandbox that has a name is made for this run alone. */
+static int hold_for_removal(struct pool *pool, struct plan *plan, struct error *err)
+{
+    const char *name = plan->launch.name;
+
+    if (plan->effective->spec.workspace_mode == WORKSPACE_REVIEW)
+        return error_usage(err, "--rm would drop the changes that are to be reviewed");
+    if (sandboxes_record(pool, name, err) || err->kind != ERROR_NOT_FOUND)
+        return error_of(err, ERROR_EXISTS,
+                        "there is already a sandbox named %s, which --rm would destroy", name);
+    plan->launch.mode = LAUNCH_HELD;
+    return 0;
+}
+
+static int plan_run(const struct invocation *invocation, struct plan *plan, struct error *err)
+{
+    struct options flags = invocation->options;
+    const char *image = cli_operand(invocation, 0);
+    bool is_shell =
+        invocation->is_bare || (!image && !invocation->rest.count && terminal_is_used());
+
+    if (flags.rm && flags.detach)
+        return error_usage(err, "--detach needs a kept sandbox: drop --rm, and `rm` it later");
+    if (flags.rm && !flags.persist)
+        OPTION_SET(&flags, persist, false); /* whatever a config file says */
+    if ((image && take_image(invocation->pool, &flags, image, err) < 0) ||
+        plan_make(invocation->caller, plan, &flags, is_shell, err) < 0)
+        return -1;
+    return flags.rm && plan->launch.name ? hold_for_removal(invocation->pool, plan, err) : 0;
+}
+
 int cli_run_timed(const struct invocation *invocation, struct phases *phases, struct error *err)
 {
     struct caller *caller = invocation->caller;
-    bool is_shell = invocation->is_bare || (!invocation->rest.count && terminal_is_used());
     uint64_t began = clock_wall_ns();
     struct lease lease;
     struct plan plan;
 
-    if (plan_make(caller, &plan, &invocation->options, is_shell, err) < 0)
+    if (plan_run(invocation, &plan, err) < 0)
         return -1;
     if (invocation->is_bare && plan.effective->agent)
         return cli_agent(invocation, err);
 
-    const char *kept = plan.launch.name;
-    uint64_t spare = kept ? 0 : plan.effective->spare;
-    if (kept && invocation->options.spare)
-        return error_usage(err, "--spare is for throwaways, and the sandbox %s is kept", kept);
+    const char *name = plan.launch.name, *kept = invocation->options.rm ? NULL : name;
+    uint64_t spare = name ? 0 : plan.effective->spare;
+    if (name && invocation->options.spare)
+        return error_usage(err, "--spare is for throwaways, and the sandbox %s is kept", name);
     if (plan.effective->detach && !kept)
         return error_usage(err, "--detach needs a kept sandbox: add --persist or --name");
     if (plan.misses_repository && isatty(STDERR_FILENO))
@@ -37,6 +84,8 @@ int cli_run_timed(const struct invocation *invocation, struct phases *phases, st
         session_run(caller, lease.name, kept, plan_command(caller->pool, &plan, invocation->rest),
                     plan.effective, err);
     launch_release(&lease, &(struct error){0});
+    if (name && !kept && lifecycle_erase(name, status < 0 ? &(struct error){0} : err) < 0)
+        return -1;
     if (spare)
         spares_leave(caller, &plan.launch, spare);
     cli_mention_changes(caller, lease.name, &plan_users_options(caller->pool, &plan)->spec, began);
@@ -63,12 +112,12 @@ static int store(const struct invocation *invocation, struct launch launch,
 
 int cli_create(const struct invocation *invocation, struct error *err)
 {
+    const char *name = cli_operand(invocation, 0);
     struct options flags = invocation->options;
     struct plan plan;
 
-    if (invocation->operands.count)
-        OPTION_SET(&flags, name, cli_sandbox(invocation, err));
-    if ((invocation->operands.count && !flags.name) ||
+    if (cli_check_one_name(invocation, name, err) < 0 ||
+        (name && options_set(invocation->pool, &flags, OPTION_ROW(name), name, NULL, err) < 0) ||
         plan_make(invocation->caller, &plan, &flags, false, err) < 0)
         return -1;
     if (!plan.launch.name)

@@ -84,14 +84,3 @@ bool terminal_can_ask(void)
 {
     return isatty(STDIN_FILENO) && isatty(STDERR_FILENO);
 }
-
-bool terminal_confirm(const char *question)
-{
-    char answer[64] = "";
-
-    tcflush(STDIN_FILENO, TCIFLUSH); /* what was typed ahead is no answer */
-    fprintf(stderr, "%s [y/N] ", question);
-
-    const char *word = read(STDIN_FILENO, answer, sizeof(answer) - 1) > 0 ? text_trim(answer) : "";
-    return strcasecmp(word, "y") == 0 || strcasecmp(word, "yes") == 0;
-}

@@ -15,5 +15,3 @@ void terminal_restore(void);
 /* Whether standard input and output are both a terminal. */
 bool terminal_is_used(void);
 bool terminal_can_ask(void);
-/* Whether the user answers yes. */
-bool terminal_confirm(const char *question);

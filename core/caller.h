@@ -14,6 +14,8 @@ struct caller {
     void (*tell)(const char *line);
     void (*show)(const char *text, size_t size); /* as it comes: output, or a file to approve */
     bool (*confirm)(const char *question);
+    /* The letter that answers it, in lower case: 0 for none, '?' for more, and EOF at the end. */
+    int (*ask)(const char *question);
 };
 
 /* Whether progress should be left unsaid, by helper programs too. */

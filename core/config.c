@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "base/typos.h"
 #include "spec/dotenv.h"
 #include "spec/option_values.h"
 
@@ -99,6 +100,24 @@ static const char *path_in(const struct options *options, const struct option_ro
     return row == OPTION_ROW(spec.workspace) ? spec->workspace : NULL;
 }
 
+static bool fits_in_file(const struct option_row *row)
+{
+    return row->traits & (OPTION_SANDBOX | OPTION_IN_FILES);
+}
+
+static int report_unknown_key(struct pool *pool, const char *key, struct error *err)
+{
+    struct texts known = {0};
+
+    for (const struct option_row *row = option_rows; row->name; row++)
+        if (fits_in_file(row))
+            APPEND(pool, &known, row->name);
+
+    const char *guess = typos_guess(key, known);
+    return guess ? error_set(err, "unknown key '%s': did you mean %s?", key, guess)
+                 : error_set(err, "unknown key '%s'", key);
+}
+
 static int take_option(void *context, const char *key, char *value, struct error *err)
 {
     const struct reading *reading = context;
@@ -106,8 +125,10 @@ static int take_option(void *context, const char *key, char *value, struct error
     struct pool *pool = reading->pool;
     const struct option_row *row = options_find(key);
 
-    if (!row || !(row->traits & (OPTION_SANDBOX | OPTION_IN_FILES)))
-        return error_set(err, row ? "%s cannot be set in a file" : "unknown key '%s'", key);
+    if (!row)
+        return report_unknown_key(pool, key, err);
+    if (!fits_in_file(row))
+        return error_set(err, "%s cannot be set in a file", key);
 
     const char *base = row == OPTION_ROW(spec.workspace) ? reading->project : config->directory;
     struct option_input input = {row, text_unquote(value), base, pool, NULL};

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "core/execution.h"
 #include "core/launch.h"
 #include "core/review/review.h"
 #include "core/sandboxes.h"
@@ -9,6 +10,7 @@
 #include "spec/state.h"
 
 #define RETRY_US 5000
+#define SYNC_PATIENCE_MS 10000 /* before a kill */
 
 static int ask(struct caller *caller, const char *name, enum request_kind kind, struct error *err)
 {
@@ -94,6 +96,50 @@ int lifecycle_stop(struct caller *caller, const char *name, struct error *err)
 int lifecycle_kill(const char *name, struct error *err)
 {
     return end_and_lock(name, REQUEST_KILL, err);
+}
+
+int lifecycle_restart(struct caller *caller, const char *name, struct error *err)
+{
+    const struct record *record = sandboxes_record(caller->pool, name, err);
+
+    if (record && !record->kept)
+        return error_of(err, ERROR_WRONG_STATE,
+                        "%s is a throwaway, which a stop would end for good", name);
+    if (!record || lifecycle_stop(caller, name, err) < 0)
+        return -1;
+    return launch_start(caller, name, err);
+}
+
+static bool sync_guest(struct caller *caller, const char *name)
+{
+    const struct command command = {TEXTS("sync"), .tool = true};
+    AUTO_EXECUTION struct execution execution = EXECUTION_CLOSED;
+    const struct reply *end = NULL;
+    struct error ignored;
+
+    if (execution_start(caller, &execution, name, REQUEST_EXEC, &command, &ignored) == 0)
+        end = execution_wait(&execution, SYNC_PATIENCE_MS, caller->pool, &ignored);
+    return end && !end->outcome->status;
+}
+
+int lifecycle_sync_and_kill(struct caller *caller, const char *name, struct error *err)
+{
+    const struct description *sandbox = sandboxes_describe(caller->pool, name, false, err);
+
+    if (!sandbox)
+        return -1;
+
+    enum sandbox_state state = sandbox->status->state;
+    if (state == SANDBOX_PAUSED)
+        ask(caller, name, REQUEST_RESUME, err);
+    if ((state == SANDBOX_PAUSED || state == SANDBOX_RUNNING) && !sync_guest(caller, name))
+        caller_warn(caller, "warning: %s did not sync, so its last writes may be lost", name);
+
+    int lock = lifecycle_kill(name, err);
+    if (lock < 0)
+        return err->code == ENOENT ? 0 : -1;
+    fd_close(&lock);
+    return drop_memory(name, err);
 }
 
 int lifecycle_erase(const char *name, struct error *err)

@@ -17,6 +17,11 @@ int lifecycle_stop(struct caller *caller, const char *name, struct error *err);
  */
 int lifecycle_destroy(struct caller *caller, const char *name, bool force, struct error *err);
 
+/* Of a kept sandbox. One that is stopped is just started. */
+int lifecycle_restart(struct caller *caller, const char *name, struct error *err);
+/* Its processes get no warning, but what they have written is kept, unless the guest hangs. */
+int lifecycle_sync_and_kill(struct caller *caller, const char *name, struct error *err);
+
 /* Ends it with no sync, and returns its lock. */
 int lifecycle_kill(const char *name, struct error *err);
 /* Kills it and removes its directory, whatever it holds. */

@@ -5,7 +5,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "cli/cli.h"
+#include "cli/spellings.h"
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is the name of a variable
 #define FOR_COMMANDS(command)                                                                      \
@@ -17,6 +19,15 @@ static void print_roff(const char *text)
 {
     for (; *text; text++)
         *text == '-' ? fputs("\\-", stdout) : *text == '\\' ? fputs("\\e", stdout) : putchar(*text);
+}
+
+static void print_spellings(const struct spelling *table, const char *ours)
+{
+    AUTO_POOL struct pool pool = {0};
+    const char *others = spellings_of(&pool, table, ours);
+
+    if (*others)
+        print_roff(pool_format(&pool, " (also %s)", others + strlen(", ")));
 }
 
 static void manual_title(void)
@@ -36,6 +47,7 @@ static void manual_commands(void)
         print_roff(command->usage);
         fputs("\n\\&", stdout);
         print_roff(command->help);
+        print_spellings(command_spellings, command->name);
         FOR_OPTIONS(row)
         {
             if (!cli_takes(command, row) || cli_takes(&(struct cli_command){.options = ""}, row))
@@ -63,6 +75,7 @@ static void manual_options(void)
         print_roff(row->help);
         if (row->fallback)
             printf(" (default: %s)", row->fallback);
+        print_spellings(option_spellings, row->name);
         putchar('\n');
     }
 }
@@ -86,7 +99,8 @@ static const char *kind_of_operand(const struct cli_command *command)
         return "image";
     if (strstr(command->usage, "PATH") || strstr(command->usage, "SRC"))
         return "file";
-    return strncmp(command->usage, "[NAME]", strlen("[NAME]")) == 0 ? "name" : "none";
+    return text_begins(command->usage, "[NAME]") || strstr(command->usage, "NAME...") ? "name"
+                                                                                      : "none";
 }
 
 /* Rows of fields between tabs, which both shells read from a here-document. */

@@ -1,5 +1,6 @@
 #include "spec/forward.h"
 
+#include <fnmatch.h>
 #include <netinet/in.h>
 
 #include "base/text.h"
@@ -42,6 +43,8 @@ static int parse(struct forward *forward, char *text, struct error *err)
 
     bool has_bind = count > 2, has_guest_address = count > 3;
     const char *host_port = has_bind ? fields[1] : fields[0];
+    if (has_bind && !*host_port) /* Docker's BIND::GUEST */
+        host_port = "0";
     if (parse_port(fields[count - 1], 1, &forward->guest.port, err) < 0 ||
         parse_port(host_port, 0, &forward->host_port, err) < 0 ||
         (has_bind && parse_address(fields[0], &forward->bind, err) < 0))
@@ -57,6 +60,70 @@ const struct forward *forward_parse(struct pool *pool, const char *text, struct 
         return POOL_COPY(pool, forward);
     error_wrap(err, "bad forward \"%.100s\"", text);
     return AS_NULL(error_as(err, ERROR_USAGE));
+}
+
+/* A field of a forward, which is the same for each port unless it has a `count`. */
+struct range {
+    const char *text;
+    uint16_t first;
+    unsigned count;
+};
+
+static int parse_range(struct range *range, char *text, struct error *err)
+{
+    char *dash = strchr(text, '-');
+    uint16_t last;
+
+    *range = (struct range){.text = text_trim(text)};
+    if (!dash || dash == range->text)
+        return 0;
+    *dash = '\0';
+    if (parse_port(text_trim(text), 1, &range->first, err) < 0 ||
+        parse_port(text_trim(dash + 1), range->first, &last, err) < 0)
+        return -1;
+    range->count = last - range->first + 1U;
+    return 0;
+}
+
+static int expand(struct pool *pool, char *text, struct texts *singles, struct error *err)
+{
+    char *ports = strsep(&text, "/");
+    const char *protocol = text ? pool_format(pool, "/%s", text) : "";
+    struct range fields[FIELDS_MAX] = {0};
+    unsigned count = 0;
+
+    while (ports && count < FIELDS_MAX)
+        if (parse_range(&fields[count++], strsep(&ports, ":"), err) < 0)
+            return -1;
+
+    const struct range *host = &fields[count > 2 ? 1 : 0], *guest = &fields[MAX(count, 1) - 1];
+    bool is_picked = !host->count && texts_have(TEXTS("0", ""), host->text);
+    if (ports || !guest->count || (host->count != guest->count && !is_picked))
+        return error_set(err, "write two ranges of the same length, as in 8000-8009:80-89");
+    if (guest->count > FORWARDS_MAX)
+        return error_set(err, "a sandbox forwards at most %d ports", FORWARDS_MAX);
+    for (unsigned step = 0; step < guest->count; step++) {
+        struct texts parts = {0};
+
+        for (const struct range *field = fields; field < fields + count; field++)
+            APPEND(pool, &parts,
+                   field->count ? pool_format(pool, "%u", field->first + step) : field->text);
+        APPEND(pool, singles,
+               pool_format(pool, "%s%s", texts_join(pool, parts, ":", "") + 1, protocol));
+    }
+    return 0;
+}
+
+int forward_expand(struct pool *pool, const char *text, struct texts *singles, struct error *err)
+{
+    if (fnmatch("*[0-9]-[0-9]*", text, 0) != 0) {
+        APPEND(pool, singles, text);
+        return 0;
+    }
+    if (expand(pool, pool_format(pool, "%s", text), singles, err) == 0)
+        return 0;
+    error_wrap(err, "bad forward \"%.100s\"", text);
+    return error_as(err, ERROR_USAGE);
 }
 
 const char *forward_format(struct pool *pool, const struct forward *forward)

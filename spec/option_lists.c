@@ -239,11 +239,18 @@ const struct option_type option_presets = {parse_preset, &shape_text, .spell = s
 
 static OPTION_PARSER(parse_forward)
 {
-    const struct forward *forward = forward_parse(input->pool, input->text, err);
+    struct texts singles = {0};
 
-    if (forward)
+    if (forward_expand(input->pool, input->text, &singles, err) < 0)
+        return -1;
+    FOR_EACH (single, singles) {
+        const struct forward *forward = forward_parse(input->pool, single, err);
+
+        if (!forward)
+            return -1;
         list_append(input->pool, field, forward);
-    return forward ? 0 : -1;
+    }
+    return 0;
 }
 
 static const char *spell_forward(struct pool *pool, const void *item)
@@ -263,7 +270,15 @@ static const char *host_end_of_forward(struct pool *pool, const void *item)
 
 static bool forward_is_named(const struct option_input *input, const void *item)
 {
-    return input->text && forward_is_meant(item, 0, input->text);
+    AUTO_POOL struct pool scratch = {0};
+    struct texts singles = {0};
+
+    if (input->text)
+        forward_expand(&scratch, input->text, &singles, &(struct error){0});
+    FOR_EACH (single, singles)
+        if (forward_is_meant(item, 0, single))
+            return true;
+    return false;
 }
 
 const struct option_type option_forwards = {parse_forward, &forward_shape, .spell = spell_forward,

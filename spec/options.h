@@ -17,16 +17,16 @@ struct options {
 
     /* Which sandbox. */
     const char *name, *agent;
-    bool persist, no_config;
+    bool persist, rm, no_config;
     uint64_t spare;
 
     /* One command. */
     uint64_t timeout;
-    bool tty, no_tty, detach;
+    bool interactive, tty, no_tty, detach;
 
     /* Of single commands of ours. */
     struct texts removals;
-    const char *base, *title, *output, *to, *since;
+    const char *base, *title, *output, *to, *since, *tail;
     uint64_t runs, parallel, max_output;
     bool resume, update, draft, quiet, json, force, stat, patch, follow, stopped, all,
         with_workspace, help, version;

@@ -19,12 +19,47 @@ struct lines {
     size_t at, number; /* of the next */
 };
 
-struct picker {
+struct interview {
     struct caller *caller;
+    int standing; /* an answer that holds for more than one question: 'a', 'd' or 'q'; or 0 */
+};
+
+struct picker {
+    struct interview *interview;
     struct lines old, new;
     struct buffer result;
     size_t taken, refused;
 };
+
+static const char answers[] = "y - apply this\n"
+                              "n - leave it held back\n"
+                              "a - apply this, and the rest of the file\n"
+                              "d - leave this, and the rest of the file\n"
+                              "q - leave this and all that follows, and apply what was chosen\n"
+                              "? - show this help\n";
+
+/* The answers are those of `git add --patch`. */
+static bool wants(struct interview *interview, const char *change, size_t size,
+                  const char *question)
+{
+    struct caller *caller = interview->caller;
+
+    if (!interview->standing)
+        caller->show(change, size);
+    while (!interview->standing) {
+        int answer = caller->ask(pool_format(caller->pool, "%s [y,N,a,d,q,?]", question));
+
+        if (answer == 'y' || answer == 'n' || !answer)
+            return answer == 'y';
+        if (answer == 'a' || answer == 'd' || answer == 'q')
+            interview->standing = answer;
+        else if (answer == EOF)
+            interview->standing = 'q';
+        else
+            caller_show(caller, answers);
+    }
+    return interview->standing == 'a';
+}
 
 /* Goes on to line `end`, and appends what it passes unless `to` is NULL. */
 static void pass(struct lines *lines, size_t end, struct buffer *to)
@@ -52,10 +87,8 @@ static struct span parse_span(const char *text)
 static void ask_about(struct picker *picker, const char *hunk, size_t size)
 {
     struct span old = parse_span(strchr(hunk, '-') + 1), new = parse_span(strchr(hunk, '+') + 1);
+    bool is_wanted = wants(picker->interview, hunk, size, "Apply this hunk?");
 
-    picker->caller->show(hunk, size);
-
-    bool is_wanted = picker->caller->confirm("Apply this hunk?");
     pass(&picker->old, old.start, &picker->result);
     pass(&picker->new, new.start, NULL);
     pass(&picker->old, old.start + old.count, is_wanted ? NULL : &picker->result);
@@ -88,12 +121,13 @@ static int open_staged(const struct changes *changes, const struct path_change *
     return openat(changes->stage, stage_name(change, side).text, flags | O_NOFOLLOW | O_CLOEXEC);
 }
 
-static int pick_hunks(struct caller *caller, struct changes *changes, struct path_change *change,
-                      struct guard_content patch, struct error *err)
+static int pick_hunks(struct interview *interview, struct changes *changes,
+                      struct path_change *change, struct guard_content patch, struct error *err)
 {
     AUTO_POOL struct pool pool = {0};
     struct picker picker = {
-        caller, .old.content = read_all(&pool, open_staged(changes, change, SIDE_HOST, O_RDONLY)),
+        interview,
+        .old.content = read_all(&pool, open_staged(changes, change, SIDE_HOST, O_RDONLY)),
         .new.content = read_all(&pool, open_staged(changes, change, SIDE_WANTED, O_RDONLY))};
     int result = 0;
 
@@ -114,9 +148,10 @@ static int pick_hunks(struct caller *caller, struct changes *changes, struct pat
     return result;
 }
 
-static int ask_about_file(struct caller *caller, struct changes *changes,
+static int ask_about_file(struct interview *interview, struct changes *changes,
                           struct path_change *change, struct error *err)
 {
+    struct caller *caller = interview->caller;
     AUTO_POOL struct pool pool = {0};
     bool has_old = S_ISREG(change->host.mode) || S_ISLNK(change->host.mode);
     bool has_new = S_ISREG(change->wanted) || S_ISLNK(change->wanted);
@@ -144,23 +179,32 @@ static int ask_about_file(struct caller *caller, struct changes *changes,
                     pool_format(&pool, "mode change %03o => %03o\n",
                                 change->host.mode & ACCESSPERMS, change->wanted & ACCESSPERMS));
     if (is_edit && hunks && MAX(change->guest.size, change->host.size) < GUARD_CONTENT_MAX / 2)
-        return pick_hunks(caller, changes, change, patch, err);
-    if (hunks)
-        caller->show(hunks, (size_t)(patch.bytes + patch.size - hunks));
-    change->is_chosen = caller->confirm(!has_new  ? "Remove this file?"
-                                        : has_old ? "Change this file?"
-                                                  : "Add this file?");
+        return pick_hunks(interview, changes, change, patch, err);
+
+    const char *question = !has_new  ? "Remove this file?"
+                           : has_old ? "Change this file?"
+                                     : "Add this file?";
+    size_t size = hunks ? (size_t)(patch.bytes + patch.size - hunks) : 0;
+    change->is_chosen = wants(interview, hunks ?: "", size, question);
     return 0;
 }
 
 int hunks_choose(struct caller *caller, struct changes *changes, bool force, struct error *err)
 {
+    struct interview interview = {caller, 0};
+
     FOR_EACH (change, changes->items) {
         bool is_refused =
             change->objection || change->is_hidden || (change_conflicts(change) && !force);
 
-        if (change->is_chosen && change_is_of_file(change) && !is_refused &&
-            ask_about_file(caller, changes, change, err) < 0)
+        if (!change->is_chosen || !change_is_of_file(change))
+            continue;
+        if (interview.standing == 'q') {
+            change->is_chosen = false;
+            continue;
+        }
+        interview.standing = 0;
+        if (!is_refused && ask_about_file(&interview, changes, change, err) < 0)
             return -1;
     }
     return 0;

@@ -325,7 +325,7 @@ static int write_chosen(struct caller *caller, const struct review_place *place,
 int review_apply(struct caller *caller, const struct review_place *place, struct texts paths,
                  unsigned flags, struct applied *applied, struct error *err)
 {
-    if (flags & APPLY_ASKS && !(caller->confirm && caller->show))
+    if (flags & APPLY_ASKS && !(caller->ask && caller->show))
         return error_usage(err, "--patch asks questions, so it needs a terminal");
     if (write_chosen(caller, place, paths, flags, applied, err) < 0)
         return -1;

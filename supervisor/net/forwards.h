@@ -4,7 +4,6 @@
 #include "supervisor/net/crossings.h"
 #include "supervisor/vsock.h"
 
-#define FORWARDS_MAX 256
 #define FORWARD_IDLE_MS 60000 /* after which a UDP client is forgotten */
 
 struct listeners {

@@ -292,18 +292,21 @@ def test_changes_are_discarded_by_path_and_chosen_by_hunk(agentvm):
     assert b"needs paths" in agentvm.run("discard", check=False).stderr
     assert b"at 'typo'" in agentvm.run("discard", "--", "new", "typo", check=False).stderr
     assert agentvm.run("discard", "--", "gone/a").stdout.split() == [b"discarded", b"gone/a"]
-    review(agentvm, "test $(ls gone) = a")
+    review(agentvm, "test $(ls gone) = a && echo unseen | tee u v")
     assert b"needs a terminal" in agentvm.run("apply", "--patch", check=False).stderr
 
     terminal = agentvm.terminal("apply", "--patch")
-    for shown, answer in ("Remove this", "n"), ("Add this", "y"), ("first", "n"), ("last", "y"):
-        terminal.expect(rf"(?s){shown}.*?\[y/N\] ")
+    dialogue = [("Remove this", "d"), ("Add this", "y"), ("first", "?"), ("q - leave", "n")]
+    for shown, answer in *dialogue, ("last", "a"), ("unseen", "q"):
+        terminal.expect(rf"(?s){shown}.*?\[y,N,a,d,q,\?\] ")
         terminal.send(answer + "\n")
     assert terminal.wait() == 0
     assert sh(agentvm.cwd, "cat new gone/b; sed -n '1p;$p' text").stdout == b"n\nb\n1\nlast\n"
     assert {path: entry["insertions"] for path, entry in changes(agentvm).items()} == {
         "gone/b": 0,
         "text": 1,
+        "u": 1,
+        "v": 1,
     }
 
 

@@ -40,7 +40,7 @@ from tests.harness.host import BUILD
         (["--image", "./absent.tar"], ["absent.tar"]),
         (["--wokspace", "."], ["--wokspace"]),
         (["-Z"], ["-Z"]),
-        (["ls"], ["'ls'", "--"]),
+        (["make"], ["'make'", "--"]),
         (["bench", "boot", "--runs=0"], ["--runs"]),
     ],
     ids=lambda value: ascii(" ".join(value)),

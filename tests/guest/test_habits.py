@@ -1,0 +1,52 @@
+"""A session of someone who knows Docker."""
+
+import pytest
+
+from tests.harness.checks import assert_nothing_is_left, start_waiting
+from tests.harness.kept import SMALL, names, refusal, shell, status
+from tests.images.make import Layout, busybox, tar
+
+
+@pytest.fixture
+def image(kept):
+    layout = Layout(kept.cwd / "layout")
+    config = {"Entrypoint": ["/bin/busybox", "echo", "entered"], "Cmd": ["by", "default"]}
+    layout.tag(layout.image([tar(*busybox())], config=config))
+    kept.run("import", layout.path, "tiny")
+    return "tiny"
+
+
+def test_run_takes_an_image_and_a_command_and_rm_leaves_nothing(kept, image):
+    assert kept.run("run", "-i", "--rm", *SMALL, image).stdout == b"entered by default\n"
+    terminal = kept.terminal("run", "-it", "--rm", "--name", "box", *SMALL, image, "ls", "-l")
+    terminal.expect("entered ls -l")
+    assert terminal.wait() == 0
+    assert_nothing_is_left(kept)
+
+
+def test_a_kept_sandbox_is_listed_killed_restarted_and_removed(kept):
+    kept.run("run", "--name", "box", *SMALL, "-p", "7300-7302:80-82", "--", "true")
+    assert b" 127.0.0.1:7300-7302->80-82/tcp " in kept.run("ps").stdout
+    assert "7300" in refusal(kept, "forward", "add", "--name", "box", "7298-7300")
+    kept.run("forward", "rm", "--name", "box", "7300-7301")
+    assert kept.run("port", "box").stdout.split()[3:] == [
+        b"127.0.0.1:7302",
+        b"localhost:82",
+        b"tcp",
+    ]
+
+    kept.run("exec", "-e", "A=written", "bo", "sh", "-c", "echo $A >/file")
+    kept.run("kill", "box")
+    assert status(kept, "box")["state"] == "stopped"
+    kept.run("restart", "box")
+    assert shell(kept, "box", "touch /run/mark; cat /file") == b"written\n"
+    kept.run("restart", "box")
+    shell(kept, "box", "! test -e /run/mark")
+
+    command = start_waiting(kept, "exec", "box")
+    assert "a command is running in box" in refusal(kept, "rm", "box")
+    command.communicate()
+    kept.run("create", "other")
+    kept.run("stop", "box", "other")
+    kept.run("rm", "box", "other")
+    assert names(kept) == []
