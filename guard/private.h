@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "guard/guard.h"
+#include "guard/settings.h"
 
 /* The host's filesystem may fold case, so the guard does. */
 static inline bool is_named(const char *name, const char *wanted)
@@ -56,27 +57,6 @@ bool is_repository(int base, const char *directory, const char *added);
 /* install.c: puts a new file at `name` in `directory`, with the mode and times of `original`. */
 int install_content(int directory, const char *name, struct guard_content content,
                     const struct stat *original, unsigned flags);
-
-/* settings.c: git's configuration files, as git-config(1) describes them. */
-struct setting {
-    const char *key;   /* section.subsection.name, the first and the last in lower case */
-    const char *value; /* "" if there is none */
-    size_t start, end; /* of its text */
-};
-
-struct settings {
-    struct guard_content text;
-    size_t at;
-    char key[1024];
-    size_t section_length;
-    char *value;
-};
-
-void settings_open(struct settings *settings, struct guard_content text);
-void settings_close(struct settings *settings);
-#define AUTO_CLOSE_SETTINGS __attribute__((cleanup(settings_close)))
-/* Gives 1, or 0 at the end, or -EINVAL. The setting is good until the next call. */
-int settings_next(struct settings *settings, struct setting *setting);
 
 /* config.c */
 #define SHA1_SIZE 20

@@ -2,6 +2,7 @@
 #include "guest-init/credentials.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/certificates.h"
@@ -12,6 +13,8 @@
 #include "proto/json.h"
 
 #define BUNDLE_MAX (16 * MIB)
+#define GIT_SETTINGS "/etc/gitconfig"
+#define GIT_SETTINGS_MAX MIB
 
 static char *read_system_bundle(void)
 {
@@ -51,4 +54,29 @@ int credentials_provide(const json_t *network, struct error *err)
         return -1;
     /* ssh reads this second name too, which leaves the first to the image. */
     return known_hosts ? root_provide_file("/etc/ssh/ssh_known_hosts2", known_hosts, err) : 0;
+}
+
+/* The identity itself stays off the disk, and so out of an image that is made of it. */
+static void include_identity(void)
+{
+    struct error err;
+    AUTO_FREE char *old = file_read(AT_FDCWD, GIT_SETTINGS, GIT_SETTINGS_MAX, NULL, &err);
+
+    if (old ? strstr(old, CREDENTIALS_GIT_IDENTITY) != NULL : err.code != ENOENT)
+        return;
+
+    AUTO_FREE char *new =
+        must_format("[include]\n\tpath = " CREDENTIALS_GIT_IDENTITY "\n%s", old ?: "");
+    if (write_public(GIT_SETTINGS ".new", new, &err) == 0)
+        rename(GIT_SETTINGS ".new", GIT_SETTINGS);
+}
+
+/* A guest can do without, so no failure here stops its start. */
+void credentials_provide_identity(const char *settings, bool may_edit)
+{
+    struct error err;
+
+    if (settings && *settings && root_make_dir(AT_FDCWD, CREDENTIALS_DIR, &err) == 0 &&
+        write_public(CREDENTIALS_GIT_IDENTITY, settings, &err) == 0 && may_edit)
+        include_identity();
 }

@@ -6,11 +6,14 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/paths.h"
+#include "base/text.h"
 #include "image/limits.h"
 #include "proto/json.h"
 
 #define OCI_INDEX "index.json"
 #define DOCKER_INDEX "manifest.json"
+#define BUNDLE_DEPTH_MAX 3 /* as in blobs/sha256/HEX */
 #define HEX_LENGTH (IMAGE_DIGEST_SIZE - sizeof(DIGEST_PREFIX))
 
 struct bundle {
@@ -26,22 +29,63 @@ static const char *without_dots(const char *name)
     return name;
 }
 
-static bool belongs_in_bundle(const char *name)
+static bool is_below(const char *name, const char *top)
 {
-    static const char *const tops[] = {
-        "", ".", "blobs", "oci-layout", "repositories", OCI_INDEX, DOCKER_INDEX,
-    };
-    size_t length = strcspn(name, "/");
-
-    for (size_t i = 0; i < ARRAY_SIZE(tops); i++)
-        if (*name != '/' && length == strlen(tops[i]) && strncmp(name, tops[i], length) == 0)
-            return true;
-    return strspn(name, "0123456789abcdef") >= HEX_LENGTH;
+    return strcspn(name, "/") == strlen(top) && text_begins(name, top);
 }
 
-/* Returns 1 at the first name that no bundle has, so that a root tarball costs next to nothing. */
+/* No tool gives a bundle such a member, and a root has one among its first few. */
+static bool is_of_root(const char *name)
+{
+    static const char *const tops[] = {"bin", "dev", "etc", "lib", "sbin", "usr", "var"};
+    size_t depth = 1;
+
+    for (size_t i = 0; i < ARRAY_SIZE(tops); i++)
+        if (is_below(name, tops[i]))
+            return true;
+    for (const char *at = name; (at = strchr(at, '/')) && at[1]; at++)
+        depth++;
+    return *name == '/' || depth > BUNDLE_DEPTH_MAX;
+}
+
+static const char *without_algorithm(const char *name)
+{
+    return name + (text_begins(name, DIGEST_PREFIX) ? strlen(DIGEST_PREFIX) : 0);
+}
+
+static bool is_blob(const char *name)
+{
+    return is_below(name, "blobs") ||
+           strspn(without_algorithm(name), "0123456789abcdef") >= HEX_LENGTH;
+}
+
+/* A root may have a file of that name too. One that is damaged counts, so that it is reported. */
+static bool is_index(struct archive *tar, struct archive_entry *entry, const char *name)
+{
+    size_t size = (size_t)archive_entry_size(entry);
+    bool is_docker = strcmp(name, DOCKER_INDEX) == 0;
+
+    if (!is_docker && strcmp(name, OCI_INDEX) != 0)
+        return false;
+    if (size > IMAGE_DOCUMENT_MAX)
+        return true;
+
+    AUTO_FREE char *text = must_alloc(size + 1);
+    ssize_t got = archive_read_data(tar, text, size);
+    json_auto_t *index = got < 0 ? NULL : json_loadb(text, (size_t)got, 0, NULL);
+    if (!index)
+        return true;
+    return is_docker ? json_is_array(index) && json_object_get(json_array_get(index, 0), "Layers")
+                     : json_is_array(json_object_get(index, "manifests"));
+}
+
+/*
+ * Tools name the blobs as they like, so it is an index that makes an archive a bundle. Returns 1
+ * for a root tarball, and as early as that shows, so that one costs next to nothing.
+ */
 static int list_members(struct archive *tar, json_t *members, struct error *err)
 {
+    bool has_index = false, has_blob = false;
     struct archive_entry *entry;
     int status;
 
@@ -49,20 +93,23 @@ static int list_members(struct archive *tar, json_t *members, struct error *err)
            status == ARCHIVE_WARN) {
         const char *name = without_dots(archive_entry_pathname(entry) ?: "");
         const char *link = archive_entry_symlink(entry) ?: archive_entry_hardlink(entry);
+        json_int_t offset = archive_filter_bytes(tar, 0), size = archive_entry_size(entry);
+        bool is_full = json_object_size(members) == IMAGE_MEMBERS_MAX;
 
-        if (!belongs_in_bundle(name))
+        if (is_of_root(name) || (is_full && !has_blob))
             return 1;
-        if (json_object_size(members) == IMAGE_MEMBERS_MAX)
+        if (is_full)
             return error_set(err, "the archive has more than the limit of %d members",
                              IMAGE_MEMBERS_MAX);
         json_object_set_new(members, name,
                             link ? json_string(without_dots(link))
-                                 : json_pack("[II]", (json_int_t)archive_filter_bytes(tar, 0),
-                                             (json_int_t)archive_entry_size(entry)));
+                                 : json_pack("[II]", offset, size));
+        has_blob |= is_blob(name);
+        has_index |= is_index(tar, entry, name);
     }
-    if (status != ARCHIVE_EOF && json_object_size(members))
+    if (status != ARCHIVE_EOF && (has_index || has_blob))
         return stream_archive_error(tar, err);
-    return !json_object_get(members, OCI_INDEX) && !json_object_get(members, DOCKER_INDEX);
+    return !has_index;
 }
 
 static int expand(struct shelf *shelf, struct bundle *bundle, struct error *err)
@@ -204,8 +251,8 @@ static int store_docker(struct shelf *shelf, struct bundle *bundle, const json_t
     size_t count = json_array_size(names);
     AUTO_FREE struct blob *layers = must_alloc((count + 1) * sizeof(*layers));
     struct blob config = {.member = json_get_text(entry, "Config") ?: ""};
-    AUTO_FREE char *digest =
-        must_format(DIGEST_PREFIX "%.*s", (int)HEX_LENGTH, basename(config.member));
+    AUTO_FREE char *digest = must_format(DIGEST_PREFIX "%.*s", (int)HEX_LENGTH,
+                                         without_algorithm(paths_name(config.member)));
 
     config.digest = reference_is_digest(digest) ? digest : NULL;
     for (size_t i = 0; i < count; i++)

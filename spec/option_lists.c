@@ -226,7 +226,8 @@ const struct option_type option_rules = {parse_rule,
 
 static OPTION_PARSER(parse_preset)
 {
-    static const char *const presets[] = {"models", "forges", "languages", "system", "all", NULL};
+    static const char *const presets[] = {"models",     "forges", "languages", "system",
+                                          "containers", "all",    NULL};
     int position = option_find_word(input, presets);
 
     if (position < 0)

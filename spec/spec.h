@@ -41,7 +41,7 @@ struct spec {
     enum workspace_mode workspace_mode;
     struct mounts mounts;
     struct texts hides, held_back, shadows;
-    bool no_git_guard, no_hold_back, share_home, no_undo;
+    bool no_git_guard, no_git_identity, no_hold_back, share_home, no_undo;
     uint64_t undo_limit;
 
     const char *image;

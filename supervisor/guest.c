@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/limits.h"
+#include "guard/identity.h"
 #include "proto/json.h"
 #include "proto/vsock.h"
 #include "supervisor/command_plan.h"
@@ -38,6 +39,8 @@ static json_t *describe_shadows(const struct shares *shares)
 
 static void send_configuration(struct sandbox *sandbox)
 {
+    AUTO_POOL struct pool pool = {0};
+    const struct spec *spec = sandbox->spec;
     json_int_t seed[4];
 
     if (getrandom(seed, sizeof(seed), 0) != sizeof(seed))
@@ -49,6 +52,10 @@ static void send_configuration(struct sandbox *sandbox)
         command_plan_user(sandbox), "shares", describe_shares(sandbox), "alias",
         shares_alias(sandbox->shares), "shadows", describe_shadows(sandbox->shares), "network",
         network_configuration(sandbox->network, sandbox->spec));
+    if (spec->workspace && !spec->no_git_identity && !sandbox->is_inspected)
+        json_object_set_new(configuration, "git-identity",
+                            json_string(identity_for_guest(&pool, spec->workspace)));
+
     AUTO_FREE char *text = json_to_text(configuration, JSON_COMPACT);
     link_send(&sandbox->guest.link,
               (struct link_header){.kind = LINK_CONFIGURE, .length = strlen(text)}, text);

@@ -142,6 +142,8 @@ static int furnish_home(struct caller *caller, const struct agent *agent, struct
         .note = agent->note,
         .is_new = agent->is_new};
 
+    if (plan_users_options(caller->pool, &agent->plan)->spec.no_git_identity)
+        contents.project = NULL;
     FOR_EACH (notice, agent->keys.notices)
         caller_warn(caller, "%s", notice);
     return keys_store(&agent->keys, err) < 0 ? -1 : home_furnish(caller, &contents, err);

@@ -9,11 +9,11 @@
 #include "base/buffer.h"
 #include "base/fd.h"
 #include "base/file.h"
-#include "base/git.h"
 #include "base/hash.h"
 #include "base/paths.h"
 #include "base/text.h"
 #include "core/agent/texts.h"
+#include "guard/identity.h"
 
 #define NAME_MARK "@SANDBOX@"
 /* Each of these is followed by a runner's name. */
@@ -80,35 +80,16 @@ static int write_note(int home, const struct home_contents *contents, struct err
     return finish_file(file, "NOTE.md", err);
 }
 
-/* Git prints "user.KEY VALUE" lines, the strongest last. Without git there is nothing to copy. */
-static void print_identity(FILE *file, const char *project)
-{
-    AUTO_POOL struct pool pool = {0};
-    char *found =
-        git_text(&pool, (struct git){GIT_LOCAL, .directory = project},
-                 WORDS("config", "--get-regexp", "^user\\.(name|email)$"), &(struct error){0});
-
-    for (char *rest = found, *value; (value = strsep(&rest, "\n"));) {
-        const char *key = strsep(&value, " ");
-
-        if (!value || (strcmp(key, "user.name") != 0 && strcmp(key, "user.email") != 0))
-            continue;
-        fprintf(file, "[user]\n\t%s = \"", key + strlen("user."));
-        for (; *value; value++)
-            fprintf(file, "%s%c", strchr("\"\\", *value) ? "\\" : "", *value);
-        fputs("\"\n", file);
-    }
-}
-
 /* The guest's git takes this for the system's settings, so that all of its own prevail. */
 static int write_git_settings(int home, const struct home_contents *contents, struct error *err)
 {
+    AUTO_POOL struct pool pool = {0};
     FILE *file = begin_file(home, HOME_GIT_SETTINGS, 0644, err);
 
     if (!file)
         return -1;
     fprintf(file, "[include]\n\tpath = /etc/gitconfig\n%s", contents->git_settings ?: "");
-    print_identity(file, contents->project);
+    fputs(contents->project ? identity_for_guest(&pool, contents->project) : "", file);
     return finish_file(file, HOME_GIT_SETTINGS, err);
 }
 

@@ -18,7 +18,7 @@ struct home_contents {
     const struct runner *runner;
     struct copies copies;
     const char *login;        /* the text of the runner's login-file, or NULL */
-    const char *project;      /* the directory in which git knows the user's name */
+    const char *project;      /* the directory in which git knows the user's name, or NULL */
     const char *git_settings; /* further ones */
     const char *note;         /* further lines for the agent */
     bool is_new;              /* the sandbox. Asking git again would slow each later start */

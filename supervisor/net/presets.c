@@ -78,6 +78,18 @@ static const struct preset {
         .has_image_sources = true,
     },
     {
+        /* Each registry, and then the hosts from which it serves layers. */
+        .name = "containers",
+        .rules = "registry-1.docker.io:443 auth.docker.io:443 index.docker.io:443 "
+                 "production.cloudflare.docker.com:443 production.cloudfront.docker.com:443 "
+                 "docker-images-prod.6aa30f8b08e16409b46e0173d6de2f56.r2.cloudflarestorage.com:443 "
+                 "ghcr.io:443 pkg-containers.githubusercontent.com:443 "
+                 "quay.io:443 cdn.quay.io:443 cdn01.quay.io:443 cdn02.quay.io:443 "
+                 "cdn03.quay.io:443 cdn04.quay.io:443 cdn05.quay.io:443 cdn06.quay.io:443 "
+                 "public.ecr.aws:443 d2glxqk2uabbnd.cloudfront.net:443 "
+                 "d5l0dvt14r5h8.cloudfront.net:443 gcr.io:443",
+    },
+    {
         .name = "ssh-agent",
         .rules = "github.com:22 gitlab.com:22 bitbucket.org:22 codeberg.org:22",
         .needs_ssh_agent = true,

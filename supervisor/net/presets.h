@@ -4,7 +4,7 @@
 #include "netstack/rules.h"
 #include "spec/spec.h"
 
-#define PRESETS 5
+#define PRESETS 6
 #define PRESETS_ALL "all"
 
 /* The mirrors that each adds, read when it is first needed. */

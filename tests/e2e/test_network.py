@@ -363,7 +363,7 @@ def test_a_kept_sandbox_keeps_live_changes_and_takes_more(agentvm, world, site):
         ("deny", "a.many.test", "options"),
         ("allow", "*.many.test", "options"),
     ]
-    assert {rule["from"] for rule in rules[4:]} == {"models", "languages", "system"}
+    assert {rule["from"] for rule in rules[4:]} == {"models", "languages", "system", "containers"}
     assert not any("*" in rule["rule"] for rule in rules[4:])
     assert [forward["host-port"] for forward in box.json("forward", "list")] == [7200, 7201]
     assert box.sh("curl -fsS http://lone.test/hello").stdout == b"hello"

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.agents.parts import busybox_root, git, settle_in
 from tests.harness.checks import assert_nothing_is_left, start_waiting
 from tests.harness.kept import SMALL, names, refusal, shell, status
 from tests.images.make import Layout, busybox, tar
@@ -50,3 +51,24 @@ def test_a_kept_sandbox_is_listed_killed_restarted_and_removed(kept):
     kept.run("stop", "box", "other")
     kept.run("rm", "box", "other")
     assert names(kept) == []
+
+
+def test_a_commit_in_the_workspace_is_the_users_and_base_has_the_everyday_tools(kept):
+    home = settle_in(kept)
+    git(kept.cwd, "init", "-q")
+    script = """for tool in editor vi patch unzip file jq rg g++ pkg-config; do command -v $tool; done
+        git commit -q --allow-empty -m One
+        git config user.email local@example.test; git commit -q --allow-empty -m Two"""
+    kept.run("--workspace", ".", "--", "sh", "-ec", script)
+    assert git(kept.cwd, "log", "--format=%an %ae").splitlines() == [
+        'Ada "A" Ünal local@example.test',
+        'Ada "A" Ünal ada@example.test',
+    ]
+
+    (home / "work").write_text("[user]\nname = At Work\n")
+    with (home / ".gitconfig").open("a") as settings:
+        settings.write(f'[includeIf "gitdir:{kept.cwd}/"]\npath = work\n')
+    small = ["--workspace", ".", "--image", busybox_root(home / "small.tar")]
+    show = ["--", "sh", "-c", "cat $(sed -n 's/.*path = //p' /etc/gitconfig) </dev/null"]
+    assert b"At Work" in kept.run(*small, *show).stdout
+    assert kept.run(*small, "--no-git-identity", *show).stdout == b""

@@ -72,7 +72,10 @@ class Store:
         self.path = agentvm.home / "data/images"
 
     def ask(self, command: str, *args: Argument, **options: Any) -> Any:
-        return json.loads(self.agentvm.run("image", command, "--json", *args, **options).stdout)
+        answer = json.loads(self.agentvm.run("image", command, "--json", *args, **options).stdout)
+        if command == "list":  # without the earlier builds of `base` that this checkout has kept
+            return [row for row in answer if row["names"] or not row["built-in"]]
+        return answer
 
     def image(self, digest: str) -> Image:
         return Image(self.path / digest.replace(":", "/"))

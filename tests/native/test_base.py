@@ -40,7 +40,8 @@ def test_sources_name_their_keys_and_a_mirror_stays_here(agentvm, tmp_path, audi
 def test_base_is_made_from_an_oci_image(agentvm, tmp_path):
     apt = file("bin/apt-get", b'#!/bin/sh\necho "$@" >>/apt.log\n', mode=0o755)
     layout = Layout(tmp_path / "debian")
-    layout.tag(layout.image([tar(*busybox(), apt, file("etc/apt/apt.conf.d/docker"))]))
+    git = file("bin/git", b"#!/bin/sh\n", mode=0o755)
+    layout.tag(layout.image([tar(*busybox(), apt, git, file("etc/apt/apt.conf.d/docker"))]))
     with StandIn(layout) as registry:
         base = make_base(agentvm, tmp_path, BASE_FROM=f"{registry.address}/debian")
     update, install = base.read("apt.log").decode().splitlines()

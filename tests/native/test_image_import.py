@@ -18,6 +18,7 @@ import pytest
 from tests.harness.host import BUILD
 from tests.harness.wait import wait_for
 from tests.images.make import MANIFEST, Layout, directory, file, hardlink, on, symlink, tar, xattrs
+from tests.images.make import digest_of
 from tests.images.store import Image, Store
 
 NOISE = random.Random(1).randbytes(300_000)
@@ -250,6 +251,26 @@ def test_skopeo_archives_give_the_same_tree_and_config(store, layout, tmp_path, 
     image = store.image(answer["digest"])
     assert store.names() == {"me/app:v1": image.digest}
     assert set(image.tree()) == {"hello"} and image.record["config"] == config
+
+
+@pytest.mark.parametrize("tool", ["crane", "jib"])
+def test_the_manifest_makes_an_archive_an_image_whatever_its_blobs_are_called(store, tool):
+    rootfs = {"type": "layers", "diff_ids": [digest_of(SIMPLE)]}
+    config = json.dumps({"config": {"Env": ["A=b"]}, "rootfs": rootfs}).encode()
+    layer = gzip.compress(SIMPLE)
+    config_name = {"crane": digest_of(config), "jib": "config.json"}[tool]
+    layer_name = digest_of(layer).removeprefix("sha256:") + ".tar.gz"
+    manifest = json.dumps([{"Config": config_name, "RepoTags": None, "Layers": [layer_name]}])
+    blobs = [file(config_name, config), file(layer_name, layer)]
+    image = store.add(tar(*blobs, file("manifest.json", manifest.encode())))
+    assert (image.digest, image.record["config"]) == (digest_of(config), {"Env": ["A=b"]})
+    assert set(image.tree()) == {"hello", "noise"}
+    assert "manifest.json" in store.refuses_import(tar(*blobs, file("manifest.json", b"[{")))
+
+
+def test_a_root_may_have_a_manifest_of_its_own(store):
+    root = tar(file("manifest.json", b'{"name": "app"}'), file("index.json", b"[]"))
+    assert set(store.add(root).tree()) == {"manifest.json", "index.json"}
 
 
 def test_the_name_picks_one_of_several_images(store, layout):
