@@ -55,7 +55,7 @@ $(B)/obj/%.o: %.c Makefile
 	$(call say,CC)$(CC) $(CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
 
 VIRTIO_BACKEND := virtio/memory.c virtio/virtq.c virtio/cursor.c virtio/backend.c
-SPEC := $(wildcard spec/*.c) proto/json.c proto/shape.c netstack/rules_text.c
+SPEC := $(wildcard spec/*.c) proto/container.c proto/json.c proto/shape.c netstack/rules_text.c
 WIRE := $(wildcard wire/*.c) $(SPEC)
 HISTORY := $(wildcard history/*.c)
 GUARD := $(filter-out guard/spec.c,$(wildcard guard/*.c))

@@ -76,6 +76,13 @@ int file_replace(int dir, const char *name, const void *content, size_t size, st
     return 0;
 }
 
+int file_set(int dir, const char *path, const char *value)
+{
+    AUTO_CLOSE int fd = openat(dir, path, O_WRONLY | O_CLOEXEC);
+
+    return fd < 0 ? -1 : fd_write_all(fd, value, strlen(value));
+}
+
 int file_copy_sparse(int from, int to, struct error *err)
 {
     struct stat source;

@@ -13,6 +13,8 @@ char *file_read_text(int dir, const char *path, size_t limit, struct error *err)
 
 /* Replaces `name` in `dir`, private to the user. A crash leaves the old file or the new one. */
 int file_replace(int dir, const char *name, const void *content, size_t size, struct error *err);
+/* Writes one of the kernel's settings, in /proc or /sys. A failure sets errno. */
+int file_set(int dir, const char *path, const char *value);
 
 /* Copies `from` to the empty file `to`. Holes stay holes, and on btrfs and XFS blocks are shared.
  */

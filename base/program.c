@@ -34,7 +34,10 @@ int program_run(const struct program *program, struct error *err)
     if (fds[STDERR_FILENO] < 0 || (input && pwrite(fds[STDIN_FILENO], input, strlen(input), 0) < 0))
         return error_errno(err, "cannot make a file in memory");
 
-    pid_t pid = spawn_start(&(struct spawn){program->argv, program->env, fds, .fd_count = 3,
+    fds[files.count] = program->descriptor ? *program->descriptor : -1;
+
+    pid_t pid = spawn_start(&(struct spawn){program->argv, program->env, fds,
+                                            .fd_count = files.count + !!program->descriptor,
                                             .directory = program->directory},
                             err);
     if (pid < 0)

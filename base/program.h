@@ -9,6 +9,7 @@ struct program {
     const char *const *env;        /* NULL: this process's own */
     const char *input, *directory; /* or NULL */
     int worst_status;              /* that is no failure */
+    const int *descriptor;         /* that it gets as 3, or NULL */
 };
 
 /*

@@ -15,6 +15,7 @@
 #include "cli/cli.h"
 #include "cli/commands.h"
 #include "cli/print.h"
+#include "core/engines.h"
 #include "image/layout.h"
 #include "proto/vmm.h"
 #include "seccomp/confine.h"
@@ -137,7 +138,8 @@ static int check_parts(struct error *finding)
         {"agentvm-supervisor", X_OK}, {"agentvm-vmm", X_OK},
         {"agentvm-emulator", X_OK},   {"agentvm-devices", X_OK},
         {"agentvm-image", X_OK},      {"agentvm-proxy", X_OK},
-        {"agentvm-keys", X_OK},       {"vmlinux", R_OK},
+        {"agentvm-keys", X_OK},       {"agentvm-oci", X_OK},
+        {"agentvm-oci-stub", X_OK},   {"vmlinux", R_OK},
         {"initramfs", R_OK},          {STORE_DIRECTORY "/" STORE_BASE "/" STORE_ROOT, R_OK},
     };
 
@@ -167,6 +169,14 @@ static int check_state(struct error *finding)
     return found(finding, "sandboxes are kept in %s", path);
 }
 
+static int check_engines(struct error *finding)
+{
+    AUTO_POOL struct pool pool = {0};
+    const char *text = engines_check(&pool, finding);
+
+    return text ? found(finding, "%s", text) : -1;
+}
+
 enum check_kind {
     NEEDED,
     CPU, /* a sandbox needs only one of these */
@@ -187,6 +197,7 @@ static const struct {
     {"parts", check_parts, NEEDED},
     {"state", check_state, NEEDED},
     {"speed", check_speed, ADVICE},
+    {"engines", check_engines, ADVICE},
 };
 
 struct result {

@@ -129,7 +129,9 @@ static int start_stopped(struct caller *caller, const struct launch *launch, str
             (mode == LAUNCH_THROWAWAY && !launch->spare) || mode == LAUNCH_HELD || is_inspected,
         .is_inspected = is_inspected,
         .quiet = caller_is_silent(caller),
-        .spare = launch->spare};
+        .spare = launch->spare,
+        .container = launch->container,
+        .secret_values = launch->secret_values};
     if (!order.record)
         return -1;
     order.record->is_spare = launch->spare;
@@ -185,7 +187,7 @@ static int join_running(struct caller *caller, const struct launch *launch, stru
     AUTO_DISCONNECT struct connection connection = CONNECTION_CLOSED;
 
     if (launch->mode == LAUNCH_THROWAWAY)
-        return AGAIN;
+        return launch->container ? report_taken(lease->name, err) : AGAIN;
     if (connection_open_at(&connection, dir, lease->name, err) < 0)
         return err->code == ESRCH ? AGAIN : -1;
     if (launch->mode == LAUNCH_CREATE)
@@ -215,7 +217,7 @@ static int attempt(struct caller *caller, const struct launch *launch, struct le
 {
     AUTO_POOL struct pool pool = {0};
 
-    if (launch->mode == LAUNCH_THROWAWAY) {
+    if (launch->mode == LAUNCH_THROWAWAY && !launch->container) {
         uint32_t number;
 
         if (getrandom(&number, sizeof(number), 0) < 0)
@@ -250,7 +252,7 @@ int launch_sandbox(struct caller *caller, const struct launch *launch, struct le
     int result;
 
     *lease = (struct lease){.mode = launch->mode, .owner = CONNECTION_CLOSED};
-    if (launch->mode != LAUNCH_THROWAWAY) {
+    if (launch->mode != LAUNCH_THROWAWAY || launch->container) {
         if (record_check_name(launch->name, err) < 0)
             return -1;
         snprintf(lease->name, sizeof(lease->name), "%s", launch->name);

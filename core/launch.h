@@ -20,7 +20,7 @@ enum launch_mode {
 
 struct launch {
     enum launch_mode mode;
-    const char *name; /* not for a throwaway */
+    const char *name; /* not for a throwaway, unless it is a container's */
     struct change change;
     const struct command *command;   /* of LAUNCH_CREATE and LAUNCH_UPDATE: the main one; or NULL */
     const char *project;             /* from where config files were looked for; or NULL */
@@ -28,6 +28,8 @@ struct launch {
     const char *root;                /* an image made from --image, for a new sandbox to stand on */
     const struct spare_order *spare; /* of a throwaway that nobody owns yet; or NULL */
     bool in_background;              /* of a spare: its start is not waited for */
+    const struct container *container; /* of a throwaway, or NULL */
+    struct texts secret_values;        /* a container's, as NAME=VALUE */
 };
 
 /* A hold on a sandbox. It points into no pool. */

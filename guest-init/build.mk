@@ -1,5 +1,5 @@
 # Stripped, as every byte of it is copied twice at each cold boot.
-$(call program,guest-programs,guest/init,$(wildcard guest-init/*.c proto/tar_*.c) proto/link.c proto/relay.c proto/json.c,-static -s jansson)
+$(call program,guest-programs,guest/init,$(wildcard guest-init/*.c proto/tar_*.c) $(addprefix proto/,container.c json.c link.c relay.c shape.c),-static -s jansson)
 
 # Where init could not be linked statically, its libraries go with it.
 programs: $(B)/initramfs

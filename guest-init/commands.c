@@ -12,6 +12,8 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "guest-init/container.h"
+#include "guest-init/namespaces.h"
 #include "guest-init/process.h"
 #include "proto/json.h"
 #include "proto/status.h"
@@ -133,6 +135,8 @@ static void report_end(struct command *command)
     struct error err;
     int failure = process_check_start(&command->process, &err);
 
+    if (command->process.pid == namespaces_first() && container_ran_out_of_memory())
+        tell(command, LINK_OUT_OF_MEMORY, 0, NULL, 0);
     if (failure)
         tell_failure(command->link, command->handle, failure, err.text);
     else
@@ -338,7 +342,7 @@ static void start(struct link *link, const struct link_frame *frame)
 
     struct command *command = create(link, &process, request);
     give_handle(command, handle);
-    if (command->to_log) {
+    if (command->to_log || process.is_contained) {
         int failure = process_check_start(&command->process, &err);
 
         if (failure) {
@@ -362,6 +366,16 @@ static void end_input(struct command *command)
                         1 + command->is_in_line);
 }
 
+static void begin(struct command *command, const struct link_frame *frame)
+{
+    struct error err;
+
+    if (container_begin(command->link, frame, &err) == 0)
+        return;
+    tell_failure(command->link, command->handle, STATUS_OUR_FAILURE, err.text);
+    release(command, false);
+}
+
 static void obey(struct command *command, const struct link_frame *frame)
 {
     struct output *output = &command->outputs[frame->header.detail == STDERR_FILENO];
@@ -382,6 +396,8 @@ static void obey(struct command *command, const struct link_frame *frame)
         if (!command->has_ended)
             process_signal(&command->process, (int)number);
         return;
+    case LINK_BEGIN:
+        return begin(command, frame);
     case LINK_RELEASE:
         return release(command, number);
     case LINK_ACK:

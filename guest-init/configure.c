@@ -8,6 +8,7 @@
 
 #include "base/fd.h"
 #include "guest-init/clock.h"
+#include "guest-init/container.h"
 #include "guest-init/credentials.h"
 #include "guest-init/network.h"
 #include "guest-init/root.h"
@@ -81,5 +82,5 @@ int configure(const json_t *configuration, struct error *err)
     if (network_configure(json_object_get(configuration, "network"), err) < 0)
         return -1;
     credentials_provide_identity(json_get_text(configuration, "git-identity"), first);
-    return first ? shares_mount(configuration, err) : 0;
+    return first ? shares_mount(configuration, err) ?: container_configure(configuration, err) : 0;
 }

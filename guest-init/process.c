@@ -3,23 +3,24 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <grp.h>
-#include <linux/sched.h>
 #include <pty.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "guest-init/container.h"
+#include "guest-init/container_process.h"
+#include "guest-init/environment.h"
+#include "guest-init/namespaces.h"
 #include "guest-init/root.h"
 #include "guest-init/tools.h"
 #include "guest-init/user.h"
 #include "proto/json.h"
 #include "proto/status.h"
 
-#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define CGROUP "/sys/fs/cgroup/command-%u"
 
 struct start_failure {
@@ -28,33 +29,6 @@ struct start_failure {
 };
 
 /* The new process's side. */
-
-static json_t *pair_of(const char *name, const char *value)
-{
-    return json_from_bytes(must_format("%s=%s", name, value));
-}
-
-/* Through an object, in which a later value of a name replaces the earlier: putenv is quadratic. */
-static void set_environment(const json_t *request, const struct user *user)
-{
-    json_t *pairs = json_pack("[s o]", "PATH=" DEFAULT_PATH, pair_of("HOME", user->home));
-    json_t *by_name = json_object(), *pair;
-    const char *name;
-    size_t i;
-
-    if (*user->name)
-        json_array_extend(pairs,
-                          json_pack("[ooo]", pair_of("USER", user->name),
-                                    pair_of("LOGNAME", user->name), pair_of("SHELL", user->shell)));
-    json_array_extend(pairs, json_object_get(request, "env"));
-    json_array_foreach (pairs, i, pair)
-        json_object_setn(by_name, json_string_value(pair), strcspn(json_string_value(pair), "="),
-                         pair);
-    pairs = json_array();
-    json_object_foreach (by_name, name, pair)
-        json_array_append(pairs, pair);
-    environ = json_to_vector(pairs);
-}
 
 /* A tool makes no exec that would close them, and would keep other commands from their ends. */
 static void close_streams_of_init(void)
@@ -104,10 +78,14 @@ static int execute(const json_t *request, int report, struct error *err)
     bool as_root = tool && !json_get_flag(request, "as-user");
     struct user user;
 
+    if (namespaces_join(err) < 0)
+        return STATUS_CANNOT_RUN;
+    if (json_object_get(request, "privileges"))
+        return container_process_execute(request, report, err);
     if (user_find(&user, as_root ? NULL : json_get_text(request, "user"), err) < 0 ||
         enter_workdir(request, &user, err) < 0 || become(&user, err) < 0)
         return STATUS_CANNOT_RUN;
-    set_environment(request, &user);
+    environment_set(request, &user);
     if (tool) {
         close(report);
         close_streams_of_init();
@@ -175,15 +153,14 @@ static int open_pipes(int ours[3], int theirs[3])
     return 0;
 }
 
-/* Born in its cgroup: moving a process there later would wait for an RCU grace period. */
-static pid_t fork_into_cgroup(unsigned number)
+/* A container's processes all share its cgroup, as they would under runc. */
+static int open_cgroup(const struct process *process)
 {
-    AUTO_FREE char *path = must_format(CGROUP, number);
-    AUTO_CLOSE int cgroup = mkdir(path, 0755) < 0 ? -1 : open(path, O_PATH | O_CLOEXEC);
-    struct clone_args arguments = {
-        .flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = (uint64_t)cgroup};
+    AUTO_FREE char *path = must_format(CGROUP, process->cgroup);
 
-    return cgroup < 0 ? -1 : (pid_t)syscall(SYS_clone3, &arguments, sizeof(arguments));
+    if (process->is_contained)
+        return container_open_cgroup();
+    return mkdir(path, 0755) < 0 ? -1 : open(path, O_PATH | O_CLOEXEC);
 }
 
 int process_start(struct process *process, const json_t *request, struct error *err)
@@ -193,13 +170,16 @@ int process_start(struct process *process, const json_t *request, struct error *
     AUTO_CLOSE_LIST struct fd_list theirs = {4, {-1, -1, -1, -1}};
     int report[2];
 
-    *process = (struct process){-1, ++cgroups, {-1, -1, -1}, -1};
+    *process = (struct process){
+        -1, ++cgroups, {-1, -1, -1}, -1, .is_contained = json_object_get(request, "privileges")};
     if ((terminal ? open_terminal(terminal, process->streams, theirs.fds)
                   : open_pipes(process->streams, theirs.fds)) == 0 &&
         pipe2(report, O_CLOEXEC) == 0) {
+        AUTO_CLOSE int cgroup = open_cgroup(process);
+
         process->report = report[0];
         theirs.fds[3] = report[1];
-        process->pid = fork_into_cgroup(process->cgroup);
+        process->pid = namespaces_fork(cgroup, json_get_flag(request, "first"));
     }
     if (process->pid == 0)
         run_child(request, theirs.fds, theirs.fds[3]);
@@ -226,7 +206,9 @@ int process_check_start(struct process *process, struct error *err)
 /* To the whole job, as a terminal would send it. At the very start there is no group yet. */
 void process_signal(const struct process *process, int signal)
 {
-    if (kill(-process->pid, signal) < 0)
+    if (signal & LINK_SIGNAL_ALL)
+        namespaces_signal_all(signal & ~LINK_SIGNAL_ALL);
+    else if (process->is_contained || kill(-process->pid, signal) < 0)
         kill(process->pid, signal);
 }
 

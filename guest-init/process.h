@@ -11,11 +11,14 @@ struct process {
     unsigned cgroup;
     int streams[3]; /* init's non-blocking ends, for the caller to take. A terminal has no third */
     int report;     /* closes at the exec, or first tells why there was none */
+    bool is_contained; /* it is a container's: it has no cgroup of its own, and takes signals alone
+                        */
 };
 
 /*
  * `request` has "argv" (empty for a login shell), "env", "user", "workdir", and where they apply
- * "make-workdir", "tool" and "terminal": {"rows", "columns"}.
+ * "make-workdir", "tool", "first" (see namespaces.h), "privileges" and "terminal": {"rows",
+ * "columns"}.
  */
 int process_start(struct process *process, const json_t *request, struct error *err);
 /* Waits for the exec. Returns 0, or the exit status that goes with `err`. */

@@ -12,6 +12,7 @@
 #include <linux/vm_sockets.h>
 
 #include "base/fd.h"
+#include "guest-init/container_network.h"
 #include "proto/credentials.h"
 #include "proto/json.h"
 #include "proto/net.h"
@@ -39,8 +40,11 @@ enum place {
 struct connection {
     struct relay relay;
     struct event_watch setup; /* until the relay is open */
-    struct relay_request request;
-    size_t request_size;
+    union {
+        struct relay_request request;
+        struct relay_visit visit;
+    };
+    size_t request_size, whole_size;
     unsigned places_tried;
     int near, far;
 };
@@ -49,6 +53,7 @@ struct listener {
     struct event_watch watch;
     uint32_t service;   /* the host's vsock port that it leads to, or 0 if the host connects */
     uint16_t host_port; /* to ask that for, or 0 */
+    bool takes_visits;
 };
 
 static union address address_at(enum place place, const struct relay_request *request)
@@ -66,11 +71,13 @@ static union address vsock_address(unsigned cid, unsigned port)
     return (union address){.vsock = {.svm_family = AF_VSOCK, .svm_cid = cid, .svm_port = port}};
 }
 
-static int start_connecting(union address address, int type)
+/* `client` is the address to come from, or 0. */
+static int start_connecting(union address address, int type, uint32_t client)
 {
     AUTO_CLOSE int fd = socket(address.any.sa_family, type | SOCKET_FLAGS, 0);
 
-    if (fd < 0 || (connect(fd, &address.any, sizeof(address)) < 0 && errno != EINPROGRESS))
+    if (fd < 0 || (client && container_network_disguise(fd, client, type == SOCK_DGRAM) < 0) ||
+        (connect(fd, &address.any, sizeof(address)) < 0 && errno != EINPROGRESS))
         return -1;
     return fd_take(&fd);
 }
@@ -99,8 +106,12 @@ static void give_up(struct connection *connection)
 
 static void relay_ended(struct relay *relay, bool cleanly)
 {
+    struct connection *connection = container_of(relay, struct connection, relay);
+
+    if (connection->visit.client && relay->datagrams)
+        container_network_unmask(relay->near.fd);
     relay_close(relay, cleanly);
-    free(container_of(relay, struct connection, relay));
+    free(connection);
 }
 
 static void open_relay(struct connection *connection, const struct relay_request *request)
@@ -129,8 +140,8 @@ static void try_next_place(struct connection *connection)
         union address address = address_at(connection->places_tried++, request);
 
         if (!request->datagrams || request->address || has_datagram_server(address))
-            connection->near =
-                start_connecting(address, request->datagrams ? SOCK_DGRAM : SOCK_STREAM);
+            connection->near = start_connecting(
+                address, request->datagrams ? SOCK_DGRAM : SOCK_STREAM, connection->visit.client);
     }
     if (connection->near < 0)
         give_up(connection);
@@ -153,12 +164,16 @@ static void server_answered(struct event_watch *watch, unsigned events)
 static void request_ready(struct event_watch *watch, unsigned events)
 {
     struct connection *connection = container_of(watch, struct connection, setup);
-    int complete = relay_read_request(watch->fd, &connection->request, &connection->request_size);
+    int complete = relay_read_request(watch->fd, &connection->visit, connection->whole_size,
+                                      &connection->request_size);
 
     (void)events;
     if (complete < 0) {
         give_up(connection);
     } else if (complete) {
+        if (connection->visit.client)
+            connection->request.address =
+                container_network_destination(connection->request.address);
         events_unwatch(watch);
         try_next_place(connection);
     }
@@ -184,11 +199,13 @@ static void someone_connects(struct event_watch *watch, unsigned events)
 
     (void)events;
     connection->request.port = listener->host_port;
+    connection->whole_size =
+        listener->takes_visits ? sizeof(connection->visit) : sizeof(connection->request);
     connection->near = listener->service ? fd : -1;
     connection->far = fd;
     if (listener->service && fd >= 0)
         connection->far =
-            start_connecting(vsock_address(VMADDR_CID_HOST, listener->service), SOCK_STREAM);
+            start_connecting(vsock_address(VMADDR_CID_HOST, listener->service), SOCK_STREAM, 0);
 
     if (connection->far < 0)
         give_up(connection);
@@ -205,8 +222,19 @@ static int listen_at(union address address, uint32_t service, uint16_t host_port
     if (fd < 0 || bind(fd, &address.any, sizeof(address.local)) < 0 || listen(fd, SOMAXCONN) < 0)
         return -1;
     struct listener *listener = must_alloc(sizeof(*listener));
-    *listener = (struct listener){{.ready = someone_connects}, service, host_port};
+    *listener = (struct listener){{.ready = someone_connects},
+                                  service,
+                                  host_port,
+                                  .takes_visits = address.any.sa_family == AF_VSOCK &&
+                                                  address.vsock.svm_port == VSOCK_PORT_VISIT};
     events_watch(&listener->watch, fd_take(&fd), EPOLLIN);
+    return 0;
+}
+
+int relay_listen_for_visits(struct error *err)
+{
+    if (listen_at(vsock_address(VMADDR_CID_ANY, VSOCK_PORT_VISIT), 0, 0) < 0)
+        return error_errno(err, "cannot listen for the container's clients");
     return 0;
 }
 

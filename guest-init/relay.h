@@ -7,3 +7,5 @@
 
 /* `network` has the "host-ports" that appear on the guest's loopback, and "ssh-agent". */
 int relay_listen(const json_t *network, struct error *err);
+/* For a container that has been connected. */
+int relay_listen_for_visits(struct error *err);

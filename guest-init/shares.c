@@ -19,6 +19,8 @@
 #define WORKSPACE "/workspace"
 #define STAGE "/run/agentvm/shares"
 
+static json_t *for_container; /* the shares, if it mounts them itself */
+
 /* A shorter path goes first, so that one share can lie inside another. */
 static int compare_depth(const void *left, const void *right, void *shares)
 {
@@ -73,6 +75,10 @@ int shares_mount(const json_t *configuration, struct error *err)
         return -1;
     if (mount("agentvm", STAGE, "virtiofs", MS_NODEV, NULL) < 0)
         return error_errno(err, "cannot mount the shares");
+    if (json_object_get(configuration, "container")) {
+        for_container = json_incref(shares);
+        return 0;
+    }
     if (set_owner(json_get_text(configuration, "user"), err) < 0)
         return -1;
 
@@ -93,6 +99,29 @@ int shares_mount(const json_t *configuration, struct error *err)
 
     const char *alias = json_get_text(configuration, "alias");
     return alias ? link_workspace(alias, err) : 0;
+}
+
+static size_t index_of(const char *target)
+{
+    size_t index = 0;
+
+    while (index < json_array_size(for_container) &&
+           strcmp(json_get_text(json_array_get(for_container, index), "guest"), target) != 0)
+        index++;
+    return index;
+}
+
+const char *shares_source(const char *target)
+{
+    static char path[sizeof(STAGE) + 24];
+
+    snprintf(path, sizeof(path), STAGE "/%zu", index_of(target));
+    return path;
+}
+
+bool shares_is_read_only(const char *target)
+{
+    return json_get_flag(json_array_get(for_container, index_of(target)), "read-only");
 }
 
 dev_t shares_device(void)

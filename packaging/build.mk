@@ -9,6 +9,7 @@ BASE_STORE = $(B)/images
 PARTS = $(DESTDIR)$(PREFIX)/lib/agentvm-kvm
 SHARE = $(DESTDIR)$(PREFIX)/share
 COMMAND_LINK = $(DESTDIR)$(PREFIX)/bin/agentvm-kvm
+RUNTIME_LINK = $(DESTDIR)$(PREFIX)/bin/agentvm-oci
 MANUAL = $(SHARE)/man/man1/agentvm-kvm.1
 BASH_COMPLETION = $(SHARE)/bash-completion/completions/agentvm-kvm
 ZSH_COMPLETION = $(SHARE)/zsh/site-functions/_agentvm-kvm
@@ -29,6 +30,7 @@ install: all descriptions
 	image/install-base $(BASE_STORE) "$(PARTS)/images"
 	install -d "$(DESTDIR)$(PREFIX)/bin"
 	ln -sf ../lib/agentvm-kvm/agentvm-kvm "$(COMMAND_LINK)"
+	ln -sf ../lib/agentvm-kvm/agentvm-oci "$(RUNTIME_LINK)"
 	install -D -m644 $(B)/packaging/agentvm-kvm.1 "$(MANUAL)"
 	install -D -m644 $(B)/packaging/completion.bash "$(BASH_COMPLETION)"
 	install -D -m644 $(B)/packaging/completion.zsh "$(ZSH_COMPLETION)"
@@ -41,7 +43,7 @@ uninstall:
 		"$(SHARE)/doc/agentvm-kvm"
 	[ ! -d "$(PARTS)" ] || find "$(PARTS)" -type d -empty -delete
 	@[ ! -d "$(PARTS)" ] || echo "$(PARTS) stays: sandboxes that 0.1.0 made may need its images"
-	rm -f "$(COMMAND_LINK)" "$(MANUAL)" "$(BASH_COMPLETION)" "$(ZSH_COMPLETION)"
+	rm -f "$(COMMAND_LINK)" "$(RUNTIME_LINK)" "$(MANUAL)" "$(BASH_COMPLETION)" "$(ZSH_COMPLETION)"
 
 # What leaves this machine has a `base` that holds nothing of it.
 FOR_OTHERS := programs descriptions $(B)/vmlinux $(DISK_TEMPLATES) $(B)/public-images/names/base\:latest

@@ -19,6 +19,7 @@
 #define FS_SHARES_MAX 128 /* each costs two processes a descriptor, out of perhaps 1,024 */
 #define FS_SHADOWS_MAX 64 /* every name that the guest looks up is compared with each */
 #define FS_ANY_DEPTH "**/"
+#define FS_OVERFLOW_ID 65534 /* how an id shows that a user namespace does not map */
 
 enum fs_message_kind {
     FS_SHARE,       /* the next share, with its descriptor. The text is its path on the host */
@@ -36,7 +37,8 @@ enum fs_message_kind {
     /* For the text, a path in `share` that cannot be opened: a link, a socket, a mode of 0. */
     FS_SET_MODE,
     FS_SET_TIMES,
-    FS_ANSWER, /* `value` is an errno, or 0. That to FS_REOPEN comes with a descriptor */
+    FS_SET_OWNER, /* to `value` and `group`, either of which may be -1. Only under FS_EXACT */
+    FS_ANSWER,    /* `value` is an errno, or 0. That to FS_REOPEN comes with a descriptor */
 
     /* The text is the host's path of a file on which the guest holds a lock, or "" for none. */
     FS_LOCKED,
@@ -51,12 +53,16 @@ enum fs_flag {
     FS_NO_ANSWER = 1 << 2, /* on FS_LOCKED: the server does not wait */
     FS_HOLDS_ALL = 1 << 3, /* on FS_SHARE: review mode */
     FS_AUTORUN = 1 << 4,   /* on FS_SERVE: what the host runs by itself is held back */
+    FS_EXACT =
+        1 << 5, /* on FS_SERVE: owners, set-id bits and capabilities cross, for a container */
+    FS_FOR_FILE = 1 << 6, /* on FS_MOUNT_POINT: it is an empty file instead */
 };
 
 struct fs_message {
     uint32_t kind;
     uint32_t share;
     uint32_t value;
+    uint32_t group;
     uint32_t is_held; /* the text is a path in the store of `share` */
     struct timespec times[2];
     char text[PATH_MAX];

@@ -40,7 +40,7 @@ enum link_kind {
     LINK_READY,    /* the configuration is in effect */
     LINK_HALTED,   /* every process has ended, and the disk is synced */
     LINK_LOG,      /* output that has no client */
-    LINK_STARTED,  /* only for a command whose output goes to the log */
+    LINK_STARTED,  /* only for a container's command, or one whose output goes to the log */
     LINK_EXITED,   /* after the last byte. `detail` is the status, or LINK_TIMED_OUT */
     LINK_FAILED,   /* the reason, and a status in `detail`. Handle 0 is the configuration */
     LINK_DETACHED, /* another handle has taken the terminal */
@@ -50,9 +50,16 @@ enum link_kind {
     /* From init, and again on each new link. uint64_t: a command's "job". `detail` as LINK_EXITED's
      */
     LINK_JOB_ENDED,
+
+    /* For a container: see proto/container.h. */
+    LINK_BEGIN,         /* to init: a container_network. The first process goes on to its exec */
+    LINK_SERVERS,       /* from init: a relay_request for each place at which a program listens */
+    LINK_OUT_OF_MEMORY, /* from init, before the first process's LINK_EXITED */
 };
 
 #define LINK_TIMED_OUT 256
+#define LINK_SIGNAL_ALL 256 /* added to a signal: it is for all of a container's processes */
+#define LINK_SERVERS_MAX 256
 
 struct link_header {
     uint16_t kind, detail;

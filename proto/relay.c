@@ -160,14 +160,14 @@ static void far_ready(struct event_watch *watch, unsigned events)
     proceed(relay, !is_readable(watch, events) || read_far(relay));
 }
 
-int relay_read_request(int far, struct relay_request *request, size_t *size)
+int relay_read_request(int far, void *request, size_t wanted, size_t *size)
 {
-    ssize_t got = read(far, (char *)request + *size, sizeof(*request) - *size);
+    ssize_t got = read(far, (char *)request + *size, wanted - *size);
 
     if (got <= 0)
         return got < 0 && errno == EAGAIN ? 0 : -1;
     *size += (size_t)got;
-    return *size == sizeof(*request);
+    return *size == wanted;
 }
 
 void relay_open(struct relay *relay, int near, int far, const struct relay_request *request)

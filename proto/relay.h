@@ -20,6 +20,12 @@ struct relay_request {
     uint16_t datagrams;
 };
 
+/* For a container's server, which is to see the client's real address. */
+struct relay_visit {
+    struct relay_request request;
+    uint32_t client;
+};
+
 /* Copies between `near`, a socket of this side, and the frames of the stream `far`. */
 struct relay {
     /* The owner sets these. `ended` must call relay_close. */
@@ -41,7 +47,7 @@ struct relay {
 
 /* Reads on from `*size` bytes. Returns 1 once the request is whole, 0 before, -1 if it never will.
  */
-int relay_read_request(int far, struct relay_request *request, size_t *size);
+int relay_read_request(int far, void *request, size_t wanted, size_t *size);
 
 /* Takes over both non-blocking sockets. `request` is NULL on the side that has read it. */
 void relay_open(struct relay *relay, int near, int far, const struct relay_request *request);

@@ -36,6 +36,25 @@ static READER(read_number)
     return 0;
 }
 
+static READER(read_bits)
+{
+    *(uint64_t *)field = (uint64_t)json_integer_value(json);
+    return json_is_integer(json) ? 0 : error_usage(err, "it must be a whole number");
+}
+
+static WRITER(write_integer)
+{
+    const int64_t *number = *(const int64_t *const *)field;
+
+    return number ? json_integer(*number) : json_null();
+}
+
+static READER(read_integer)
+{
+    *(void **)field = pool_alloc(pool, sizeof(int64_t));
+    return read_bits(shape, *(void **)field, json, pool, err);
+}
+
 static WRITER(write_text)
 {
     const char *text = *(const char *const *)field;
@@ -76,6 +95,8 @@ static READER(read_pairs)
 
 const struct shape shape_flag = {.write = write_flag, .read = read_flag};
 const struct shape shape_number = {.write = write_number, .read = read_number};
+const struct shape shape_bits = {.write = write_number, .read = read_bits};
+const struct shape shape_integer = {.write = write_integer, .read = read_integer};
 const struct shape shape_text = {.write = write_text, .read = read_text};
 const struct shape shape_pairs = {.write = write_pairs, .read = read_pairs};
 

@@ -36,6 +36,9 @@ struct member {
 };
 
 extern const struct shape shape_flag, shape_number, shape_text;
+/* A uint64_t whose top bit is the sign in JSON; and a pointer to an int64_t, which may be absent.
+ */
+extern const struct shape shape_bits, shape_integer;
 /* A struct texts of NAME=VALUE, as an object. */
 extern const struct shape shape_pairs;
 

@@ -13,6 +13,7 @@ enum vsock_port {
     VSOCK_PORT_LINK = 1,      /* on the host: proto/link.h */
     VSOCK_PORT_RELAY = 2,     /* forwarded ports */
     VSOCK_PORT_SSH_AGENT = 3, /* on the host: the frames of proto/relay.h, with no request */
+    VSOCK_PORT_VISIT = 4,     /* in a container's guest: as the relay's, with a relay_visit */
 };
 
 enum vsock_kind {

@@ -12,10 +12,12 @@
 #define SYSCALL_NUMBERS 512 /* x86-64 has none above */
 
 /* The first part says what becomes of a call that no rule names. */
-static const struct policy *const parts[CONFINE_POLICIES][5] = {
+static const struct policy *const parts[CONFINE_POLICIES][6] = {
     [CONFINE_VMM] = {&policy_vmm, &policy_runtime, &policy_vdso},
     [CONFINE_EMULATOR] = {&policy_emulator, &policy_vdso},
     [CONFINE_DEVICES] = {&policy_devices, &policy_fs, &policy_runtime, &policy_vdso},
+    [CONFINE_OWNING_DEVICES] = {&policy_devices, &policy_owners, &policy_fs, &policy_runtime,
+                                &policy_vdso},
     [CONFINE_NET] = {&policy_devices, &policy_net, &policy_runtime, &policy_vdso},
     [CONFINE_PROXY] = {&policy_proxy, &policy_runtime, &policy_vdso},
 };

@@ -4,6 +4,7 @@
 #include <linux/io_uring.h>
 #include <linux/landlock.h>
 #include <linux/seccomp.h>
+#include <linux/securebits.h>
 #include <signal.h>
 #include <sys/capability.h>
 #include <sys/prctl.h>
@@ -76,12 +77,23 @@ static int apply_landlock(const struct confine_grants *grants, struct error *err
     return 0;
 }
 
-static int drop_capabilities(struct error *err)
-{
-    cap_t none = cap_init();
-    int result = cap_set_proc(none) < 0 ? error_errno(err, "cannot drop capabilities") : 0;
+/* The last two are for setfsuid and setfsgid, which must not take the others away. */
+static const cap_value_t over_files[] = {CAP_CHOWN,   CAP_DAC_OVERRIDE, CAP_FOWNER, CAP_FSETID,
+                                         CAP_SETFCAP, CAP_SETUID,       CAP_SETGID};
 
-    cap_free(none);
+static int drop_capabilities(bool owns_files, struct error *err)
+{
+    cap_t kept = cap_init();
+
+    if (owns_files) {
+        cap_set_flag(kept, CAP_PERMITTED, ARRAY_SIZE(over_files), over_files, CAP_SET);
+        cap_set_flag(kept, CAP_EFFECTIVE, ARRAY_SIZE(over_files), over_files, CAP_SET);
+    }
+
+    bool failed = (owns_files && prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) < 0) ||
+                  cap_set_proc(kept) < 0;
+    int result = failed ? error_errno(err, "cannot drop capabilities") : 0;
+    cap_free(kept);
     return result;
 }
 
@@ -103,7 +115,9 @@ int confine(enum confine_policy policy, const struct confine_grants *grants, str
 {
     struct sigaction on_refusal = {.sa_sigaction = report_refusal, .sa_flags = SA_SIGINFO};
 
-    if (drop_capabilities(err) < 0)
+    if (policy == CONFINE_DEVICES && grants->owns_files)
+        policy = CONFINE_OWNING_DEVICES;
+    if (drop_capabilities(policy == CONFINE_OWNING_DEVICES, err) < 0)
         return -1;
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return error_errno(err, "cannot set no_new_privs");

@@ -11,8 +11,9 @@
 enum confine_policy {
     CONFINE_VMM,
     CONFINE_EMULATOR,
-    CONFINE_DEVICES, /* the disks and the file server */
-    CONFINE_NET,     /* the network and vsock */
+    CONFINE_DEVICES,        /* the disks and the file server */
+    CONFINE_OWNING_DEVICES, /* what that becomes under `owns_files` */
+    CONFINE_NET,            /* the network and vsock */
     CONFINE_PROXY,
     CONFINE_POLICIES,
 };
@@ -31,6 +32,8 @@ struct confine_grants {
         enum confine_access access;
     } items[CONFINE_GRANTS_MAX];
     bool without_landlock; /* go on, with seccomp alone, where the kernel has no Landlock */
+    bool
+        owns_files; /* keep the capabilities with which a container's root has its way with files */
 };
 
 int confine_grant(struct confine_grants *grants, int fd, enum confine_access access,

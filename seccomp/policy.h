@@ -37,5 +37,5 @@ struct policy {
 #define POLICY(rules) {rules, ARRAY_SIZE(rules), 0}
 /* clang-format on */
 
-extern const struct policy policy_runtime, policy_vdso, policy_devices, policy_fs, policy_net,
-    policy_vmm, policy_emulator, policy_proxy;
+extern const struct policy policy_runtime, policy_vdso, policy_devices, policy_fs, policy_owners,
+    policy_net, policy_vmm, policy_emulator, policy_proxy;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "netstack/rules_text.h"
+#include "proto/container.h"
 #include "spec/forward.h"
 #include "spec/secret.h"
 
@@ -66,6 +67,10 @@ struct spec {
     enum accel accel;
     const char *kernel; /* NULL: our own */
     bool cold, without_landlock;
+
+    /* No options: a supervisor adds these, for agentvm-oci. */
+    const struct container *container;
+    struct texts secret_values; /* NAME=VALUE, in the place of the host's variables */
 };
 
 struct terminal {
@@ -83,6 +88,9 @@ struct command {
     const char *role;
     bool rejoin;
     bool tool, as_user;
+    /* Only in a container. Its first process makes it, and waits for a follow-up to begin. */
+    const struct privileges *privileges;
+    bool first;
 };
 
 extern const struct shape workspace_mode_shape, net_mode_shape, accel_shape;

@@ -54,7 +54,8 @@ static struct texts tool_environment(const struct sandbox *sandbox, struct pool 
 /* A later entry replaces an earlier one. */
 static struct texts environment(struct sandbox *sandbox, struct texts own, struct pool *pool)
 {
-    struct texts env = image_texts(sandbox, "Env", pool);
+    struct texts env =
+        sandbox->first_spec->container ? (struct texts){0} : image_texts(sandbox, "Env", pool);
 
     env = texts_concat(pool, env, network_environment(sandbox->network, pool));
     return texts_concat(pool, env, texts_concat(pool, sandbox->spec->env, own));

@@ -5,6 +5,7 @@
 
 #include "proto/status.h"
 #include "supervisor/command_plan.h"
+#include "supervisor/container.h"
 #include "supervisor/sandbox.h"
 
 #define TIMEOUT_GRACE_MS 2000 /* init keeps the time; this is for a guest that does not */
@@ -17,7 +18,8 @@ struct handle {
     struct client_session session;
     struct command_waiter *waiter;
     bool outlives_client, passes_eof;
-    struct job_entry job; /* its id is 0 unless it detaches */
+    bool awaits_start, ran_out_of_memory; /* in a container */
+    struct job_entry job;                 /* its id is 0 unless it detaches */
 
     struct event_watch input; /* its fd is -1 when there is no more */
     uint32_t credit;
@@ -168,7 +170,13 @@ static bool obey(struct handle *handle, const struct link_frame *frame)
     case LINK_CLOSE:
         close_input(handle);
         return true;
+    case LINK_OUT_OF_MEMORY:
+        handle->ran_out_of_memory = true;
+        return true;
     case LINK_STARTED:
+        if (handle->awaits_start)
+            client_send(handle->client, &(struct reply){.started = true});
+        handle->awaits_start = false;
         if (handle->job.job.id) {
             jobs_add(handle->sandbox, &handle->job);
             release(handle, true);
@@ -180,7 +188,8 @@ static bool obey(struct handle *handle, const struct link_frame *frame)
         return true;
     case LINK_EXITED:
         conclude(handle, (struct outcome){commands_exit_status(header->detail),
-                                          .timed_out = header->detail == LINK_TIMED_OUT});
+                                          .timed_out = header->detail == LINK_TIMED_OUT,
+                                          .out_of_memory = handle->ran_out_of_memory});
         return true;
     case LINK_FAILED:
         error_set(&handle->failure, "%.*s", (int)header->length, frame->payload);
@@ -236,6 +245,12 @@ static void client_spoke(struct client_session *session, const struct follow_up 
         struct winsize window = window_of(follow_up->terminal);
 
         tell(handle, LINK_RESIZE, &window, sizeof(window));
+    }
+    if (follow_up->begin && handle->sandbox->first_spec->container) {
+        AUTO_POOL struct pool pool = {0};
+        const char *network = container_describe_network(handle->sandbox, &pool);
+
+        tell(handle, LINK_BEGIN, network, strlen(network));
     }
     if (signal)
         tell(handle, LINK_SIGNAL, &signal, sizeof(signal));
@@ -312,6 +327,7 @@ static struct handle *create_for_client(struct call *call, struct error *err)
     if (!handle)
         return NULL;
     handle->client = call->client;
+    handle->awaits_start = command->privileges;
     handle->outlives_client = command->detach || (command->terminal && sandbox->kept);
     handle->passes_eof = !command->terminal || command->terminal->eof;
     /* What a tool of init's prints goes into the host's files, with nobody watching. */
@@ -348,6 +364,9 @@ enum call_outcome commands_exec(struct call *call, struct error *err)
 {
     if (call->request.command->timeout > TIMEOUT_MAX_MS)
         return error_usage(err, "the command's timeout is too long: it is in milliseconds");
+    if ((call->request.command->privileges || call->request.command->first) &&
+        (!call->sandbox->first_spec->container || !call->request.command->argv.count))
+        return error_usage(err, "only agentvm-oci asks for a container's process");
     if (shares_check_unmoved(call->sandbox->shares, err) < 0)
         return error_wrap(err, "stop the sandbox %s first", call->sandbox->name);
 

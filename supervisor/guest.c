@@ -55,6 +55,9 @@ static void send_configuration(struct sandbox *sandbox)
     if (spec->workspace && !spec->no_git_identity && !sandbox->is_inspected)
         json_object_set_new(configuration, "git-identity",
                             json_string(identity_for_guest(&pool, spec->workspace)));
+    if (sandbox->first_spec->container)
+        json_object_set_new(configuration, "container",
+                            shape_write(&container_shape, sandbox->first_spec->container));
 
     AUTO_FREE char *text = json_to_text(configuration, JSON_COMPACT);
     link_send(&sandbox->guest.link,
@@ -113,6 +116,8 @@ static void frame_came(struct link *link, const struct link_frame *frame)
         idle_hear_of_jobs(sandbox, header->detail);
     } else if (header->kind == LINK_JOB_ENDED && link_payload(frame, &job, sizeof(job))) {
         jobs_end(sandbox, job, commands_exit_status(header->detail));
+    } else if (header->kind == LINK_SERVERS && sandbox->first_spec->container) {
+        network_mirror(sandbox->network, frame->payload, header->length);
     } else if (header->kind == LINK_HALTED && sandbox->state == SANDBOX_STOPPING) {
         sandbox_end(sandbox);
     } else if (header->kind == LINK_FAILED) {

@@ -209,7 +209,9 @@ enum call_outcome launch(struct call *call, struct error *err)
     sandbox->lock = fd_take(&call->fds->fds[1]);
     startup_adopt_owner(sandbox, call->client, order->is_held);
 
-    const struct spec *spec = record_spec(&sandbox->pool, record);
+    struct spec *spec = POOL_COPY(&sandbox->pool, *record_spec(&sandbox->pool, record));
+    spec->container = order->container;
+    spec->secret_values = order->secret_values;
     sandbox->first_spec = sandbox->spec =
         order->is_inspected ? spec_to_inspect(sandbox, spec) : spec;
     if (open_parts(sandbox, order, err) < 0 ||

@@ -15,8 +15,10 @@
 /*
  * Whoever runs in the guest is root there, so write-protecting its kernel buys nothing, and costs
  * RCU barriers. No device needs bounce buffers, and there is no PIT to check the timers against.
+ * Nobody has asked for a dummy0.
  */
-#define COMMAND_LINE "console=ttyS0 quiet panic=-1 rodata=off swiotlb=noforce no_timer_check"
+#define COMMAND_LINE                                                                               \
+    "console=ttyS0 quiet panic=-1 rodata=off swiotlb=noforce no_timer_check dummy.numdummies=0"
 
 /* For the device processes alone: their program, and their end of each vhost-user socket. */
 struct device_parts {

@@ -13,6 +13,7 @@ struct network {
     struct broker broker;
     struct crossings crossings;
     struct listeners listeners;
+    struct listeners mirrors; /* of a container's servers */
     struct host_ports host_ports;
     struct ssh_agent ssh_agent;
     struct watcher watcher;
@@ -29,6 +30,8 @@ void network_detach(struct network *network);
 void network_begin(struct network *network);
 /* Frees the ports and completes the audit log. */
 void network_close(struct network *network);
+/* Listens where a container's programs do. `servers` is the payload of LINK_SERVERS. */
+void network_mirror(struct network *network, const char *servers, size_t size);
 
 /* Puts other settings in force, for open connections too; or changes nothing. It keeps `spec`. */
 int network_change(struct network *network, const struct spec *spec, bool off, struct error *err);

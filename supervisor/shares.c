@@ -136,9 +136,11 @@ static const char *find_tracked(struct shares *shares, const struct guard_root *
 
 const char *shares_find_exposed(struct shares *shares)
 {
+    /* No guard keeps a container's repositories safe for the host's git. */
+    bool may_be_exposed = shares->spec->hides.count && !shares->spec->container;
     const char *name = NULL;
 
-    for (unsigned i = 0; i < shares->count && shares->spec->hides.count && !name; i++) {
+    for (unsigned i = 0; i < shares->count && may_be_exposed && !name; i++) {
         struct guard_root root = root_of(&shares->items[i]);
 
         name = shares->items[i].share.is_directory ? find_tracked(shares, &root) : NULL;
@@ -158,7 +160,7 @@ static int protect(struct shares *shares, unsigned first, struct error *err)
 
         if (check_links(shares, item, err) < 0)
             return -1;
-        if (item->share.is_directory &&
+        if (item->share.is_directory && !shares_is_container_root(item) &&
             (check_breadth(shares, root.host, err) < 0 ||
              guard_add_root(&shares->guard, spec, &root, i == 0 || !spec->workspace, err) < 0))
             return -1;

@@ -27,7 +27,8 @@ int shares_open_stores(struct shares *shares, const char *sandbox, struct error 
     AUTO_FREE char *given = paths_user(PATHS_STATE, "", err);
     AUTO_FREE char *state = given && shares->count ? paths_resolve(given) : NULL;
 
-    for (struct open_share *item = shares->items; item < shares->items + shares->count; item++) {
+    for (struct open_share *item = shares->items;
+         item < shares->items + shares->count && !shares->spec->container; item++) {
         if (!item->share.is_reviewed && !(item->share.is_directory && has_history(item, state)))
             continue;
 
@@ -48,7 +49,9 @@ int shares_open_history(struct shares *shares, const char *sandbox, struct error
     for (unsigned i = 0; i < shares->count && !shares->spec->no_undo; i++) {
         struct open_share *item = &shares->items[i];
 
-        if (!has_history(item, state))
+        if (!has_history(item, state) ||
+            (shares->spec->container &&
+             (shares_is_container_root(item) || !item->share.is_directory)))
             continue;
         if (shares->cue_file < 0 && (shares->cue_file = memfd_create("runs", MFD_CLOEXEC)) < 0)
             return error_errno(err, "cannot make a file in memory");

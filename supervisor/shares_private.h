@@ -42,3 +42,9 @@ struct shares {
 };
 
 int shares_add_shadows(struct shares *shares, struct error *err);
+
+/* Hides and undo are for a container's volumes, and not for its image. */
+static inline bool shares_is_container_root(const struct open_share *item)
+{
+    return strcmp(item->share.guest, CONTAINER_ROOT) == 0;
+}

@@ -83,11 +83,39 @@ static int tell_covered(const struct shares *shares, unsigned index)
     return 0;
 }
 
+static bool is_for_file(const struct shares *shares, const struct container_mount *mount)
+{
+    for (const struct open_share *item = shares->items; item < shares->items + shares->count;
+         item++)
+        if (strcmp(item->share.guest, mount->target) == 0)
+            return !item->share.is_directory;
+    return mount->kind == CONTAINER_OWN;
+}
+
+/* So does whatever a container has mounted in a volume: that is how its user hides a file. */
+static int tell_covered_in_volume(const struct shares *shares, unsigned index)
+{
+    const struct open_share *volume = &shares->items[index];
+    bool is_mounted = false;
+
+    FOR_EACH (mount, shares->spec->container->mounts) {
+        const char *inside = is_mounted ? guard_below(mount->target, volume->share.guest) : NULL;
+        struct fs_message point = {FS_MOUNT_POINT, index,
+                                   .value = is_for_file(shares, mount) ? FS_FOR_FILE : 0};
+
+        is_mounted |= strcmp(mount->target, volume->share.guest) == 0;
+        if (inside && tell(shares, &point, inside, -1) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 int shares_serve(struct shares *shares, int channel, struct error *err)
 {
     const struct guard *guard = &shares->guard;
-    uint32_t flags =
-        (guard->git ? FS_GIT_GUARD : 0) | (shares->spec->no_hold_back ? 0 : FS_AUTORUN);
+    uint32_t flags = (guard->git ? FS_GIT_GUARD : 0) |
+                     (shares->spec->no_hold_back ? 0 : FS_AUTORUN) |
+                     (shares->spec->container ? FS_EXACT : 0);
     int result = 0;
 
     shares->channel = channel;
@@ -95,7 +123,8 @@ int shares_serve(struct shares *shares, int channel, struct error *err)
         if (tell_share(shares, i) < 0)
             return error_errno(err, "cannot share %s", shares->items[i].given);
     for (unsigned i = 0; i < shares->count && result == 0; i++)
-        result = tell_covered(shares, i);
+        result =
+            shares->spec->container ? tell_covered_in_volume(shares, i) : tell_covered(shares, i);
     if (result == 0 && shares->outer.common)
         result = tell(shares, &(struct fs_message){.kind = FS_OUTER}, shares->outer.common, -1);
     for (unsigned i = 0; i < guard->rule_count && result == 0; i++)
@@ -111,7 +140,7 @@ int shares_serve(struct shares *shares, int channel, struct error *err)
     return result < 0 ? error_errno(err, "cannot set up the file server") : 0;
 }
 
-static bool is_allowed(const struct share *share, const struct fs_message *question)
+static bool is_allowed(const struct share *share, const struct fs_message *question, bool is_exact)
 {
     uint32_t value = question->value;
 
@@ -120,11 +149,27 @@ static bool is_allowed(const struct share *share, const struct fs_message *quest
                (value == O_PATH || value == O_RDONLY ||
                 (!share->read_only && (value == O_WRONLY || value == O_RDWR)));
     return (!share->read_only || question->is_held) &&
-           (question->kind == FS_SET_MODE || question->kind == FS_SET_TIMES);
+           (question->kind == FS_SET_MODE || question->kind == FS_SET_TIMES ||
+            (is_exact && question->kind == FS_SET_OWNER));
+}
+
+/*
+ * A user namespace may leave this process's own user out. It still owns that user's files, but to
+ * the container they are a stranger's. Both then show as the overflow id.
+ */
+static bool is_out_of_reach(const struct stat *file, const struct fs_message *question)
+{
+    mode_t needed = question->value == O_PATH     ? 0
+                    : question->value == O_RDONLY ? S_IROTH
+                                                  : S_IROTH | S_IWOTH;
+
+    return file->st_uid == FS_OVERFLOW_ID && geteuid() == FS_OVERFLOW_ID &&
+           (question->kind != FS_REOPEN || (file->st_mode & needed) != needed);
 }
 
 /* Returns -1 with errno, or 0, having set `opened` if that was asked for. */
-static int carry_out(const struct open_share *item, const struct fs_message *question, int *opened)
+static int carry_out(const struct open_share *item, const struct fs_message *question,
+                     bool is_exact, int *opened)
 {
     struct open_how how = {.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC,
                            .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
@@ -136,6 +181,11 @@ static int carry_out(const struct open_share *item, const struct fs_message *que
 
     if (fd < 0 || fstat(fd, &file) < 0)
         return -1;
+    errno = EACCES;
+    if (is_exact && is_out_of_reach(&file, question))
+        return -1;
+    if (question->kind == FS_SET_OWNER)
+        return fchownat(fd, "", question->value, question->group, AT_EMPTY_PATH);
     if (question->kind == FS_REOPEN) {
         *opened = open(fd_path(fd).text, (int)question->value | O_NONBLOCK | O_CLOEXEC);
         if (*opened >= 0 && question->value != O_PATH)
@@ -145,7 +195,9 @@ static int carry_out(const struct open_share *item, const struct fs_message *que
     if (question->kind == FS_SET_TIMES)
         return utimensat(fd, "", question->times, AT_EMPTY_PATH);
 
-    mode_t allowed = ACCESSPERMS | S_ISVTX | (S_ISDIR(file.st_mode) ? file.st_mode & S_ISGID : 0);
+    mode_t allowed =
+        is_exact ? ALLPERMS
+                 : ACCESSPERMS | S_ISVTX | (S_ISDIR(file.st_mode) ? file.st_mode & S_ISGID : 0);
     errno = EOPNOTSUPP;
     return S_ISLNK(file.st_mode) ? -1 : chmod(fd_path(fd).text, question->value & allowed);
 }
@@ -208,9 +260,9 @@ int shares_channel_ready(struct shares *shares, struct error *err)
         snprintf(shares->locked_file, sizeof(shares->locked_file), "%s", question.text);
         if (question.value & FS_NO_ANSWER)
             return 0;
-    } else if (!is_allowed(&item->share, &question)) {
+    } else if (!is_allowed(&item->share, &question, shares->spec->container)) {
         answer.value = EPERM;
-    } else if (carry_out(item, &question, &opened) < 0) {
+    } else if (carry_out(item, &question, shares->spec->container, &opened) < 0) {
         answer.value = (uint32_t)errno;
     }
     if (send_to_server(shares, &answer, opened, MSG_DONTWAIT) < 0)

@@ -22,7 +22,7 @@ labs:
 test: test-inputs
 	tests/run $(ARGS)
 test-slow: test-inputs
-	tests/run tests/slow $(ARGS)
+	tests/run tests/slow tests/engines $(ARGS)
 
 # Needs root, and the network for packages. ONLY names systems, as for tests/distros/run.
 .PHONY: test-distros
@@ -63,7 +63,7 @@ $(TIDY_GOALS): tidy/%: | programs
 lint-python:
 	$(call say,LINT)/usr/bin/python3 -m black --quiet --check --diff $(PYTHON_FILES)
 	@/usr/bin/python3 -m flake8 $(PYTHON_FILES)
-	@$(MYPY) $(filter-out tests/native/% tests/guest/% tests/e2e/% tests/hardware/% tests/slow/% tests/conftest.py,$(filter %.py,$(SOURCE_FILES)))
+	@$(MYPY) $(filter-out tests/native/% tests/guest/% tests/e2e/% tests/hardware/% tests/slow/% tests/engines/% tests/conftest.py,$(filter %.py,$(SOURCE_FILES)))
 	@for script in $(PYTHON_SCRIPTS); do $(MYPY) $$script || exit; done
 
 lint-shell:

@@ -46,7 +46,7 @@ def pytest_collection_modifyitems(config, items):
     files = durations.deal({file_of(item.nodeid) for item in items}, parts)[part - 1]
     items[:] = [item for item in items if file_of(item.nodeid) in files]
     for item in items:
-        if suite_of(item.path) == "slow":
+        if suite_of(item.path) in ["slow", "engines"]:
             item.add_marker(pytest.mark.timeout(0))
 
 

@@ -87,6 +87,7 @@ const struct shape outcome_shape = SHAPE(outcome,
     MEMBER(outcome, status, "status", 0),
     MEMBER(outcome, timed_out, "timed-out", MEMBER_SPARSE),
     MEMBER(outcome, detached, "detached", MEMBER_SPARSE),
+    MEMBER(outcome, out_of_memory, "out-of-memory", MEMBER_SPARSE),
     MEMBER_AS(outcome, denials, "denials", denial_shape, MEMBER_LIST | MEMBER_SPARSE));
 
 const struct shape event_shape = SHAPE(event,

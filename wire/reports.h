@@ -97,6 +97,7 @@ struct status {
 struct outcome {
     uint64_t status;
     bool timed_out, detached;
+    bool out_of_memory; /* a container lost a process for that */
     struct denials denials;
 };
 

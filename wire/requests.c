@@ -17,12 +17,15 @@ static const struct shape launch_shape = SHAPE(launch_order,
     MEMBER(launch_order, is_inspected, "inspected", 0),
     MEMBER(launch_order, quiet, "quiet", 0),
     MEMBER_AS(launch_order, spare, "spare", spare_shape, MEMBER_SPARSE),
+    MEMBER_AS(launch_order, container, "container", container_shape, MEMBER_SPARSE),
+    MEMBER(launch_order, secret_values, "secret-values", MEMBER_SPARSE),
     MEMBER(launch_order, environment, "environment", MEMBER_SPARSE));
 
 const struct shape follow_up_shape = SHAPE(follow_up,
     MEMBER(follow_up, signal, "signal", MEMBER_SPARSE),
     MEMBER_AS(follow_up, terminal, "terminal", terminal_shape, MEMBER_SPARSE),
     MEMBER(follow_up, kill, "kill", MEMBER_SPARSE),
+    MEMBER(follow_up, begin, "begin", MEMBER_SPARSE),
     MEMBER(follow_up, stop, "stop", MEMBER_SPARSE),
     MEMBER(follow_up, allow, "allow", MEMBER_SPARSE),
     MEMBER(follow_up, answer, "answer", MEMBER_SPARSE));
@@ -34,6 +37,7 @@ static const struct shape any_reply_shape = SHAPE(reply,
     MEMBER(reply, unsynced, "unsynced", MEMBER_SPARSE),
     MEMBER(reply, notice, "notice", MEMBER_SPARSE),
     MEMBER(reply, topic, "topic", MEMBER_SPARSE),
+    MEMBER(reply, started, "started", MEMBER_SPARSE),
     MEMBER(reply, output, "output", MEMBER_SPARSE));
 
 #define NEEDS(field, name) MEMBER(request, field, name, MEMBER_REQUIRED)

@@ -48,8 +48,10 @@ struct launch_order {
     bool is_held;      /* it ends with this client */
     bool is_inspected; /* it runs nothing but init's tools, and has no network */
     bool quiet;
-    const struct spare_order *spare; /* or NULL */
-    struct texts environment;        /* of a claim: the client's, for the supervisor to take on */
+    const struct spare_order *spare;   /* or NULL */
+    const struct container *container; /* or NULL */
+    struct texts secret_values;        /* a container's, as NAME=VALUE */
+    struct texts environment;          /* of a claim: the client's, for the supervisor to take on */
 };
 
 /* Each kind uses the fields that its row names. */
@@ -69,6 +71,7 @@ struct follow_up {
     uint64_t signal;
     const struct terminal *terminal;
     bool kill;
+    bool begin;                 /* to a container's first process */
     bool stop;                  /* from an owner */
     const char *allow, *answer; /* to a question of net-watch */
 };
@@ -80,6 +83,7 @@ struct reply {
     bool ended, unsynced;
     const char *notice, *topic;
     const char *output; /* of a start-up command */
+    bool started;       /* of a container's command */
 
     /* The answer, in the fields that the request's row names. */
     const char *name;

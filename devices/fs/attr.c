@@ -1,6 +1,7 @@
 /*
  * Attributes. Every file shows as the sandbox's one owner's. Of the extended attributes only
- * `user.*` cross, and no set-id bit reaches the host.
+ * `user.*` cross, and no set-id bit reaches the host. An exact server, for a container, has no such
+ * limits: see owners.c.
  */
 #include <fcntl.h>
 #include <linux/xattr.h>
@@ -18,7 +19,7 @@ static uint64_t size_shown(struct fs *fs, struct node *node, const struct statx 
 {
     struct guard_content content;
 
-    if (!file->stx_size || !pointer_is(node) || pointer_read(fs, node, &content) < 0)
+    if (!file->stx_size || !pointer_is(fs, node) || pointer_read(fs, node, &content) < 0)
         return file->stx_size;
     free(content.bytes);
     return content.size;
@@ -55,8 +56,8 @@ void fs_describe(struct fs *fs, struct node *node, const struct statx *file,
                  .ctimensec = file->stx_ctime.tv_nsec,
                  .mode = file->stx_mode,
                  .nlink = node->removed ? 0 : file->stx_nlink, /* not its link in the history */
-                 .uid = fs->uid,
-                 .gid = fs->gid,
+                 .uid = fs->is_exact ? file->stx_uid : fs->uid,
+                 .gid = fs->is_exact ? file->stx_gid : fs->gid,
                  .blksize = BLOCK_BYTES},
     };
 }
@@ -94,6 +95,8 @@ static int apply(struct fs *fs, struct node *node, struct fs_message *change)
         return channel_change(fs, node, change);
     if (fd < 0)
         return fd;
+    if (change->kind == FS_SET_OWNER)
+        return fs_result(fchown(fd, change->value, change->group));
     return fs_result(change->kind == FS_SET_MODE ? fchmod(fd, change->value)
                                                  : futimens(fd, change->times));
 }
@@ -102,7 +105,9 @@ int fs_set_mode(struct fs *fs, struct node *node, mode_t mode)
 {
     struct fs_message change;
     /* A directory keeps the set-group-id bit that the host gave it. */
-    mode_t allowed = ACCESSPERMS | S_ISVTX | (S_ISDIR(node->mode) ? node->mode & S_ISGID : 0);
+    mode_t allowed = fs->is_exact
+                         ? ALLPERMS
+                         : ACCESSPERMS | S_ISVTX | (S_ISDIR(node->mode) ? node->mode & S_ISGID : 0);
 
     if (S_ISLNK(node->mode))
         return -EOPNOTSUPP;
@@ -110,6 +115,17 @@ int fs_set_mode(struct fs *fs, struct node *node, mode_t mode)
     change.kind = FS_SET_MODE;
     change.value =
         (node->held ? held_mode((node->mode & S_IFMT) | (mode & ALLPERMS)) : mode) & allowed;
+    return apply(fs, node, &change);
+}
+
+static int set_owner(struct fs *fs, struct node *node, const struct fuse_setattr_in *in)
+{
+    struct fs_message change;
+
+    memset(&change, 0, offsetof(struct fs_message, text));
+    change.kind = FS_SET_OWNER;
+    change.value = in->valid & FATTR_UID ? in->uid : UINT32_MAX;
+    change.group = in->valid & FATTR_GID ? in->gid : UINT32_MAX;
     return apply(fs, node, &change);
 }
 
@@ -171,6 +187,8 @@ int fs_setattr(struct fs_request *request)
     struct fs *fs = request->fs;
     struct node *node = request->node;
 
+    if (node->role == NODE_ROOT && fs->is_exact)
+        return -EPERM;
     if (node->role == NODE_ROOT) {
         fs->uid = in->valid & FATTR_UID ? in->uid : fs->uid;
         fs->gid = in->valid & FATTR_GID ? in->gid : fs->gid;
@@ -183,8 +201,14 @@ int fs_setattr(struct fs_request *request)
     int result = policy_may_change(fs, node, !(in->valid & FATTR_SIZE) || in->size);
     if (result >= 0 && in->valid & FATTR_SIZE)
         result = fs_run_as_root(request, set_size, true);
-    if (result >= 0 && in->valid & (FATTR_MODE | FATTR_ATIME | FATTR_MTIME))
+    if (result >= 0 && in->valid & FATTR_SIZE && in->valid & FATTR_KILL_SUIDGID)
+        owners_clear_set_id(fs, node);
+
+    uint32_t owners = fs->is_exact ? FATTR_UID | FATTR_GID : 0;
+    if (result >= 0 && in->valid & (FATTR_MODE | FATTR_ATIME | FATTR_MTIME | owners))
         result = change_file(request, node, -1, 0, 0);
+    if (result >= 0 && in->valid & owners)
+        result = set_owner(fs, node, in);
     if (result >= 0 && in->valid & FATTR_MODE)
         result = fs_set_mode(fs, node, in->mode);
     if (result >= 0 && in->valid & (FATTR_ATIME | FATTR_MTIME))
@@ -234,9 +258,10 @@ int fs_statfs(struct fs_request *request)
     return 0;
 }
 
-static bool is_user_attribute(const char *name)
+static bool crosses(const struct fs *fs, const char *name)
 {
-    return !strncmp(name, XATTR_USER_PREFIX, XATTR_USER_PREFIX_LEN);
+    return !strncmp(name, XATTR_USER_PREFIX, XATTR_USER_PREFIX_LEN) ||
+           (fs->is_exact && !strcmp(name, XATTR_NAME_CAPS));
 }
 
 static bool can_have_attributes(const struct node *node)
@@ -259,7 +284,7 @@ int fs_getxattr(struct fs_request *request)
     char value[XATTR_SIZE_MAX];
     struct statx file;
 
-    if (!is_user_attribute(request->strings[0]) || !can_have_attributes(request->node))
+    if (!crosses(request->fs, request->strings[0]) || !can_have_attributes(request->node))
         return -ENODATA;
 
     AUTO_CLOSE int fd = node_open(request->fs, request->node, O_RDONLY, &file);
@@ -282,7 +307,7 @@ int fs_listxattr(struct fs_request *request)
         return size;
     for (size_t at = 0, length; at < (size_t)size; at += length) {
         length = strlen(names + at) + 1;
-        if (is_user_attribute(names + at)) {
+        if (crosses(request->fs, names + at)) {
             memmove(names + kept, names + at, length);
             kept += length;
         }
@@ -297,7 +322,7 @@ static int open_to_change_attribute(struct fs_request *request)
 
     if (result < 0)
         return result;
-    if (!is_user_attribute(request->strings[0]))
+    if (!crosses(request->fs, request->strings[0]))
         return -EOPNOTSUPP;
     if (!can_have_attributes(request->node))
         return -EPERM;

@@ -71,6 +71,8 @@ static void add_mount_point(struct fs *fs, struct fs_message *message)
     point->name = must_format("%s", basename(message->text));
     point->directory = must_format("%s", dirname(message->text));
     point->node = node_make_root(fs, NODE_MOUNT_POINT, message->share, NULL);
+    if (message->value & FS_FOR_FILE)
+        point->node->mode = S_IFREG;
 }
 
 static int take_cue(struct fs *fs, int file, struct confine_grants *grants, struct error *err)
@@ -102,6 +104,9 @@ int channel_receive_setup(struct fs *fs, struct confine_grants *grants, struct e
         bool has_share = message.share < fs->share_count;
         if (message.kind == FS_SERVE) {
             fs->guard.git = message.value & FS_GIT_GUARD;
+            fs->is_exact = grants->owns_files = message.value & FS_EXACT;
+            if (fs->is_exact)
+                owners_init(fs);
             if (message.value & FS_AUTORUN && guard_add_autorun(&fs->guard) < 0)
                 return error_usage(err, "too many paths are hidden or held back");
             return received.count ? take_cue(fs, received.fds[0], grants, err) : 0;

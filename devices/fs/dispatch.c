@@ -63,7 +63,7 @@ static int init(struct fs_request *request)
         .minor = MIN(in->minor, FUSE_KERNEL_MINOR_VERSION),
         .max_readahead = FS_TRANSFER_MAX,
         .flags = in->flags & WANTED,
-        .flags2 = more_flags & FUSE_HOST_NOTICES >> 32,
+        .flags2 = (more_flags & FUSE_HOST_NOTICES >> 32) | (fs->is_exact ? FUSE_EXACT >> 32 : 0),
         .max_background = BACKGROUND_MAX,
         .congestion_threshold = BACKGROUND_MAX * 3 / 4,
         .max_write = FS_TRANSFER_MAX,

@@ -145,6 +145,8 @@ int fs_open(struct fs_request *request)
 
     if (result == 0)
         result = open_node(request, request->node, request->in.open.flags, &model, &file);
+    if (result == 0 && request->in.open.open_flags & FUSE_OPEN_KILL_SUIDGID)
+        owners_clear_set_id(request->fs, request->node);
     if (result == 0)
         reply_handle(request, request->node, model, &file);
     return result;
@@ -155,10 +157,12 @@ static int create(struct fs_request *request, struct fs_entry *made, int flags,
 {
     struct fs *fs = request->fs;
     struct fuse_entry_out entry;
-    AUTO_CLOSE int fd =
-        fs_result(openat(made->fd, made->name ?: ".", flags | O_RDWR | O_CLOEXEC,
-                         fs_creation_mode(made, S_IFREG | (request->in.create.mode & ALLPERMS))));
+    mode_t mode = fs_creation_mode(fs, made, S_IFREG | (request->in.create.mode & ALLPERMS));
 
+    owners_begin_making(request);
+
+    AUTO_CLOSE int fd = fs_result(owners_end_making(
+        fs, openat(made->fd, made->name ?: ".", flags | O_RDWR | O_CLOEXEC, mode)));
     journal_opened(&request->change, fd);
 
     int result = change_done(request, fd) < 0 ? fd : fs_stat(fd, "", &made->file);
@@ -246,7 +250,7 @@ int fs_read(struct fs_request *request)
 
     if (in->size > FS_TRANSFER_MAX || in->size > data->left || in->offset > INT64_MAX)
         return -EINVAL;
-    if (pointer_is(request->handle->node) && reply_pointer(request))
+    if (pointer_is(request->fs, request->handle->node) && reply_pointer(request))
         return 0;
     cursor_limit(data, in->size);
     io_uring_prep_readv(submit(request), request->handle->fd, data->iov, data->count, in->offset);
@@ -276,7 +280,7 @@ int fs_write(struct fs_request *request)
     if (in->size > FS_TRANSFER_MAX || in->size > data->left || in->offset > INT64_MAX)
         return -EINVAL;
     cursor_limit(data, in->size);
-    if (handle->kind || pointer_is(handle->node)) {
+    if (handle->kind || pointer_is(request->fs, handle->node)) {
         completed(&request->op, judged_write(request));
         return FS_PENDING;
     }
@@ -284,6 +288,8 @@ int fs_write(struct fs_request *request)
     int result = change_file(request, handle->node, handle->fd, in->offset, flags ? 0 : in->size);
     if (result < 0)
         return change_done(request, result);
+    if (in->write_flags & FUSE_WRITE_KILL_SUIDGID)
+        owners_clear_set_id(request->fs, handle->node);
     if (in->size <= DIRECT_WRITE_MAX || flags || is_alone(request))
         completed(&request->op, fs_result(pwritev2(handle->fd, data->iov, (int)data->count,
                                                    (off_t)in->offset, flags)));
@@ -358,7 +364,8 @@ int fs_copy_file_range(struct fs_request *request)
 
     if (!to || !to->writable)
         return -EBADF;
-    if (to->kind || pointer_is(to->node) || pointer_is(request->handle->node))
+    if (to->kind || pointer_is(request->fs, to->node) ||
+        pointer_is(request->fs, request->handle->node))
         return -EXDEV; /* the guest's kernel then reads and writes */
 
     size_t size = MIN(in->len, COPY_MAX);

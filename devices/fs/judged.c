@@ -95,7 +95,7 @@ static int write_piece(struct fs_request *request, uint64_t offset, struct guard
     struct fs *fs = request->fs;
     struct node *node = request->handle->node;
     enum guard_kind kind = request->handle->kind;
-    bool is_pointer = pointer_is(node);
+    bool is_pointer = pointer_is(fs, node);
     struct guard_content before;
     struct guard_path path;
     int result = read_whole(fs, node, &path, &before);

@@ -256,7 +256,7 @@ int fs_readdir(struct fs_request *request)
     while ((point = policy_mount_point(fs, request->node, NULL, point))) {
         uint64_t next = MOUNT_POINT_OFFSET + (uint64_t)(point - fs->mount_points);
 
-        if (!add_entry(request, point->name, ~point->node->id, DT_DIR, next))
+        if (!add_entry(request, point->name, ~point->node->id, IFTODT(point->node->mode), next))
             return 0;
     }
     return list_entries(request, 0);

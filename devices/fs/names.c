@@ -165,9 +165,9 @@ int fs_begin_creation(struct fs_request *request, mode_t type, const char *link_
     return made->fd < 0 ? change_done(request, made->fd) : kind;
 }
 
-mode_t fs_creation_mode(const struct fs_entry *made, mode_t mode)
+mode_t fs_creation_mode(const struct fs *fs, const struct fs_entry *made, mode_t mode)
 {
-    return (made->held ? held_mode(mode) : mode) & PERMISSIONS;
+    return (made->held ? held_mode(mode) : mode) & (fs->is_exact ? ALLPERMS : PERMISSIONS);
 }
 
 static int reply_created(struct fs_request *request, struct fs_entry *made, int returned)
@@ -193,8 +193,9 @@ int fs_mknod(struct fs_request *request)
     int result = fs_begin_creation(request, type, NULL, &made);
     if (result < 0)
         return result;
-    return reply_created(request, &made,
-                         mknodat(made.fd, made.name, type | fs_creation_mode(&made, mode), 0));
+    owners_begin_making(request);
+    result = mknodat(made.fd, made.name, type | fs_creation_mode(request->fs, &made, mode), 0);
+    return reply_created(request, &made, owners_end_making(request->fs, result));
 }
 
 /* A live directory stays on the host for the held files in it. It is then the one that is made. */
@@ -223,8 +224,9 @@ int fs_mkdir(struct fs_request *request)
     int result = fs_begin_creation(request, S_IFDIR, NULL, &made);
     if (result < 0)
         return result;
-    return reply_created(request, &made,
-                         mkdirat(made.fd, made.name, fs_creation_mode(&made, mode)));
+    owners_begin_making(request);
+    result = mkdirat(made.fd, made.name, fs_creation_mode(request->fs, &made, mode));
+    return reply_created(request, &made, owners_end_making(request->fs, result));
 }
 
 int fs_symlink(struct fs_request *request)
@@ -235,7 +237,9 @@ int fs_symlink(struct fs_request *request)
 
     if (result < 0)
         return result;
-    return reply_created(request, &made, symlinkat(target, made.fd, made.name));
+    owners_begin_making(request);
+    result = symlinkat(target, made.fd, made.name);
+    return reply_created(request, &made, owners_end_making(request->fs, result));
 }
 
 static int may_link(struct fs_request *request, struct node *source, const struct statx *file)

@@ -152,20 +152,25 @@ static bool has_name(const struct node *node, const struct node *directory, cons
     return node->parent == directory && !strcmp(node->name, name);
 }
 
-/* An open names only a node. So in review mode, where it may copy one name, each has its own. */
+/*
+ * An open names only a node. So where it may copy one name, each has its own: in review mode, and
+ * on the overlay that is a container's root.
+ */
 struct node *node_find_at(struct fs *fs, const struct fs_entry *entry)
 {
     unsigned share = entry->directory->share;
     const struct statx *file = &entry->file;
     struct hash_link *link = NULL;
 
-    if (!fs->shares[share].holds_all || entry->held || S_ISDIR(file->stx_mode) ||
-        file->stx_nlink < 2)
+    bool copies_names = fs->shares[share].holds_all || (fs->is_exact && share == 0);
+
+    if (!copies_names || entry->held || S_ISDIR(file->stx_mode) || file->stx_nlink < 2)
         return node_find(fs, share, file);
     while ((link = hash_table_find(&fs->inodes, file->stx_ino, link))) {
         struct node *node = container_of(link, struct node, inode);
 
-        if (node_is(fs, node, file) && has_name(node, entry->directory, entry->name))
+        if (node->share == share && node_is(fs, node, file) &&
+            has_name(node, entry->directory, entry->name))
             return node;
     }
     return NULL;

@@ -13,7 +13,8 @@
 #include <stdint.h>
 
 #define FUSE_HOST_NOTICES (UINT64_C(1) << 62) /* among FUSE_INIT's flags */
-#define FUSE_FLUSH_NOTICES 61                 /* three opcodes */
+#define FUSE_EXACT (UINT64_C(1) << 61) /* in its answer: owners and security.capability cross */
+#define FUSE_FLUSH_NOTICES 61          /* three opcodes */
 #define FUSE_END_NOTICES 62
 #define FUSE_AWAIT_NOTICES 63
 

@@ -83,7 +83,7 @@ int fs_run_as_root(struct fs_request *request, fs_handler *handler, bool lift_no
     int result = handler(request);
 
     /* The guard takes a directory that it cannot look into for a repository, and refuses. */
-    if ((result != -EACCES && result != -EPERM) || !request->node ||
+    if ((result != -EACCES && result != -EPERM) || !request->node || fs->is_exact ||
         fs->shares[request->node->share].read_only)
         return result;
     lifted.count = 0;

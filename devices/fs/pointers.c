@@ -23,9 +23,9 @@ static const char *place_of(const struct fs_share *share, enum side side)
     return side == ON_HOST ? share->root.host : share->root.guest;
 }
 
-bool pointer_is(const struct node *node)
+bool pointer_is(const struct fs *fs, const struct node *node)
 {
-    if (!node->parent || !S_ISREG(node->mode))
+    if (fs->is_exact || !node->parent || !S_ISREG(node->mode))
         return false;
     if (!strcmp(node->name, ".git"))
         return true;

@@ -13,7 +13,7 @@
  *     view.c      held changes over the host's   holding.c  the door for changes that are held
  *     rename.c    moves, through either door     branch.c   git's index and branch, held as one
  *     judged.c    edits that the guard reads     pointers.c git's paths, as each side spells them
- *     shadows.c   what the guest's own disk has
+ *     shadows.c   what the guest's own disk has owners.c a container's real owners
  *
  * Results are negative errnos, as FUSE has them.
  */
@@ -197,6 +197,7 @@ struct fs {
     int channel;
     int own_fds; /* /proc/self/fd */
     uint32_t uid, gid;
+    bool is_exact; /* see owners.c. The two ids above are then this process's own */
 
     unsigned share_count, mount_point_count;
     struct fs_share shares[FS_SHARES_MAX];
@@ -330,12 +331,20 @@ int fs_creation_is_held(struct fs *fs, struct node *directory, const char *name,
 int fs_begin_creation(struct fs_request *request, mode_t type, const char *link_target,
                       struct fs_entry *made);
 /* Of the permissions that the guest asks for, those that a new file there gets. */
-mode_t fs_creation_mode(const struct fs_entry *made, mode_t mode);
+mode_t fs_creation_mode(const struct fs *fs, const struct fs_entry *made, mode_t mode);
 
 /* attr.c */
 void fs_describe(struct fs *fs, struct node *node, const struct statx *file,
                  struct fuse_attr_out *out);
 int fs_set_mode(struct fs *fs, struct node *node, mode_t mode);
+
+/* owners.c. All but the first do nothing unless the server is exact. */
+void owners_init(struct fs *fs);
+/* Between these two, what is made belongs to the guest's caller. The second keeps errno. */
+void owners_begin_making(const struct fs_request *request);
+int owners_end_making(const struct fs *fs, int returned);
+/* What a write by someone without CAP_FSETID does to a file's mode. */
+void owners_clear_set_id(struct fs *fs, struct node *node);
 
 /* file.c */
 void fs_drop_handle(struct fs *fs, struct handle *handle);
@@ -390,7 +399,7 @@ int judged_may_truncate(struct fs *fs, struct node *node, enum guard_kind kind, 
 int judged_write(struct fs_request *request);
 
 /* pointers.c */
-bool pointer_is(const struct node *node);
+bool pointer_is(const struct fs *fs, const struct node *node);
 /* These two may replace the bytes. */
 void pointer_to_guest(const struct fs *fs, const struct node *node, struct guard_content *content);
 void pointer_to_host(const struct fs *fs, const struct node *node, struct guard_content *content);

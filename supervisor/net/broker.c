@@ -23,6 +23,11 @@ int broker_open(struct broker *broker, const struct spec *spec, int dir, struct 
         return -1;
     policy_change(&broker->policy, spec, false);
     broker->resolver.policy = &broker->policy;
+    if (spec->container) {
+        broker->resolver.search.file = spec->container->resolver ?: "/dev/null";
+        /* Behind a list of names, the guest would take the stand-in for its first spelling. */
+        broker->resolver.search.is_off = spec->net == NET_MODE_OPEN;
+    }
     broker->rate = spec->rate_limit;
     audit_open(&broker->audit, dir);
     denials_init(&broker->denials, &broker->audit);

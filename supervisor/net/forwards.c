@@ -64,12 +64,31 @@ static void pause_over(struct event_timer *timer)
     watch_for_clients(container_of(timer, struct bound_port, pause));
 }
 
+static bool is_visit(const struct bound_port *forward, const struct remote *client)
+{
+    return forward->all->are_mirrors && client->address >> IN_CLASSA_NSHIFT != IN_LOOPBACKNET &&
+           forward->spec.bind >> IN_CLASSA_NSHIFT != IN_LOOPBACKNET;
+}
+
+/* `asked` is the address at which the client came, in the network's order. */
+static void cross(struct crossing *crossing, struct bound_port *forward, int near, int far,
+                  struct in_addr asked)
+{
+    struct relay_visit visit = {forward->spec.guest, crossing->remote.address};
+
+    if (!is_visit(forward, &crossing->remote))
+        return crossings_open(forward->all->crossings, crossing, near, far, &visit.request);
+    visit.request.address = visit.request.address ?: ntohl(asked.s_addr);
+    buffer_append(&crossing->relay.outgoing, &visit, sizeof(visit));
+    crossings_open(forward->all->crossings, crossing, near, far, NULL);
+}
+
 /* Returns the stream to the guest, or -1. A client at ::1 counts as 127.0.0.1. */
 static int admit(struct crossing *crossing, struct bound_port *forward, const union address *client)
 {
     struct error err;
 
-    crossing->owner = forward;
+    crossing->owner = forward->all->are_mirrors && !forward->spec.guest.datagrams ? NULL : forward;
     crossing->remote = (struct remote){
         .address = client->any.sa_family == AF_INET ? ntohl(client->ipv4.sin_addr.s_addr)
                                                     : INADDR_LOOPBACK,
@@ -79,7 +98,9 @@ static int admit(struct crossing *crossing, struct bound_port *forward, const un
     };
     if (!crossings_admit(forward->all->crossings, &crossing->remote))
         return -1;
-    int far = vsock_dial(forward->all->vsock, VSOCK_PORT_RELAY, &err);
+    int far = vsock_dial(forward->all->vsock,
+                         is_visit(forward, &crossing->remote) ? VSOCK_PORT_VISIT : VSOCK_PORT_RELAY,
+                         &err);
     if (far < 0)
         log_limited("%s", err.text);
     return far;
@@ -101,7 +122,10 @@ static void connection_came(struct event_watch *watch, unsigned events)
     struct crossing *crossing = must_alloc(sizeof(*crossing));
     int far = admit(crossing, forward, &client);
     if (far >= 0) {
-        crossings_open(forward->all->crossings, crossing, near, far, &forward->spec.guest);
+        union address own = {.ipv6 = {0}};
+
+        getsockname(near, &own.any, &(socklen_t){sizeof(own)});
+        cross(crossing, forward, near, far, own.ipv4.sin_addr);
     } else {
         relay_refuse(&near);
         free(crossing);
@@ -140,7 +164,8 @@ static void release_sender(struct crossing *crossing)
     LIST_REMOVE(sender, link);
 }
 
-static struct sender *find_sender(struct bound_port *forward, const union address *address)
+static struct sender *find_sender(struct bound_port *forward, const union address *address,
+                                  struct in_addr asked)
 {
     struct sender *sender;
 
@@ -158,7 +183,7 @@ static struct sender *find_sender(struct bound_port *forward, const union addres
     sender->crossing.release = release_sender;
     sender->crossing.relay.deliver = reply;
     LIST_INSERT_HEAD(&forward->senders, sender, link);
-    crossings_open(forward->all->crossings, &sender->crossing, -1, far, &forward->spec.guest);
+    cross(&sender->crossing, forward, -1, far, asked);
     return sender;
 }
 
@@ -175,10 +200,10 @@ static void datagram_came(struct event_watch *watch, unsigned events)
     struct in_pktinfo asked;
 
     (void)events;
-    if (size < 0 ||
-        !(sender = find_sender(container_of(watch, struct listener, watch)->forward, &client)))
-        return;
     memcpy(&asked, CMSG_DATA(&info.header), sizeof(asked));
+    if (size < 0 || !(sender = find_sender(container_of(watch, struct listener, watch)->forward,
+                                           &client, asked.ipi_spec_dst)))
+        return;
     sender->asked = asked.ipi_spec_dst;
     sender->socket = watch->fd;
     events_start_timer(&sender->idle, FORWARD_IDLE_MS);
@@ -359,6 +384,19 @@ void forwards_keep_only(struct listeners *listeners, struct forwards wanted)
         if (!forward->is_wanted)
             close_forward(forward);
     }
+}
+
+void forwards_mirror(struct listeners *listeners, struct forwards wanted)
+{
+    AUTO_POOL struct pool pool = {0};
+    struct error err;
+
+    forwards_keep_only(listeners, wanted);
+
+    struct forwards missing = mark_wanted(listeners, wanted, &pool);
+    FOR_EACH (spec, missing)
+        if (!forwards_add(listeners, spec, &pool, &err))
+            log_limited("%s", err.text);
 }
 
 void forwards_remove(struct listeners *listeners, const char *text, struct pool *pool,

@@ -12,6 +12,8 @@ struct listeners {
     TAILQ_HEAD(bound_ports, bound_port) ports;
     unsigned count;
     bool begun;
+    bool are_mirrors; /* of a container's servers: they see their clients, and keep them when they
+                         close */
     void (*guest_wanted)(struct listeners *listeners);
 };
 
@@ -23,6 +25,8 @@ const struct port *forwards_add(struct listeners *listeners, const struct forwar
 int forwards_add_missing(struct listeners *listeners, struct forwards wanted, struct error *err);
 /* Closes all others, and ends their clients. */
 void forwards_keep_only(struct listeners *listeners, struct forwards wanted);
+/* Both of those, but a port that cannot be had is only logged. */
+void forwards_mirror(struct listeners *listeners, struct forwards wanted);
 /*
  * Closes those that `text` means, as for forward_is_meant, and lists them in `removed`. `twins`
  * gets the open ones that were asked for in the same words as one of those.

@@ -51,7 +51,8 @@ static void request_ready(struct event_watch *watch, unsigned events)
 {
     struct relayed_call *call = container_of(watch, struct relayed_call, guest);
     struct remote *remote = &call->crossing.remote;
-    int complete = relay_read_request(watch->fd, &call->request, &call->request_size);
+    int complete =
+        relay_read_request(watch->fd, &call->request, sizeof(call->request), &call->request_size);
 
     (void)events;
     if (!complete)

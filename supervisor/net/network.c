@@ -1,5 +1,6 @@
 /* Joins the network's parts to one another, and to the supervisor. */
 #include <inttypes.h>
+#include <netinet/in.h>
 
 #include "proto/credentials.h"
 #include "proto/json.h"
@@ -28,6 +29,8 @@ struct network *network_open(struct sandbox *sandbox, struct record *record, str
     record->placeholders = broker->secrets.placeholders;
     crossings_init(&network->crossings, broker);
     forwards_init(&network->listeners, &network->crossings, &sandbox->vsock);
+    forwards_init(&network->mirrors, &network->crossings, &sandbox->vsock);
+    network->mirrors.are_mirrors = network->mirrors.begun = true;
     if (forwards_add_missing(&network->listeners, spec->forwards, err) < 0)
         return NULL;
     crossings_set_rate(&network->crossings, spec->rate_limit);
@@ -69,7 +72,31 @@ void network_close(struct network *network)
 {
     crossings_end_all(&network->crossings, NULL, "sandbox-stopped");
     forwards_keep_only(&network->listeners, (struct forwards){0});
+    forwards_keep_only(&network->mirrors, (struct forwards){0});
     broker_detach(&network->broker);
+}
+
+void network_mirror(struct network *network, const char *servers, size_t size)
+{
+    AUTO_POOL struct pool pool = {0};
+    struct forwards wanted = {0};
+    struct relay_request server;
+
+    for (size_t at = 0; at + sizeof(server) <= size && wanted.count < LINK_SERVERS_MAX;
+         at += sizeof(server)) {
+        memcpy(&server, servers + at, sizeof(server));
+
+        /* Init finds a server on the loopback by itself, for it may be on ::1. */
+        struct forward mirror = {server.address,
+                                 server.port,
+                                 {server.address == INADDR_LOOPBACK ? 0 : server.address,
+                                  server.port, !!server.datagrams}};
+        if (server.address == NET_GUEST_ADDRESS) /* the first that `hostname -I` prints */
+            mirror.bind = INADDR_ANY;
+        if (server.port)
+            APPEND(&pool, &wanted, POOL_COPY(&pool, mirror));
+    }
+    forwards_mirror(&network->mirrors, wanted);
 }
 
 int network_change(struct network *network, const struct spec *spec, bool off, struct error *err)

@@ -107,7 +107,7 @@ static bool settings_changed(struct resolver *resolver)
 {
     struct stat before = resolver->settings_file;
 
-    if (stat(_PATH_RESCONF, &resolver->settings_file) < 0)
+    if (stat(resolver->search.file ?: _PATH_RESCONF, &resolver->settings_file) < 0)
         resolver->settings_file = (struct stat){0};
     return before.st_ino != resolver->settings_file.st_ino ||
            memcmp(&before.st_ctim, &resolver->settings_file.st_ctim, sizeof(before.st_ctim)) != 0;
@@ -122,9 +122,10 @@ static bool start(struct resolver *resolver)
         .ednspsz = EDNS_SIZE,
         .sock_state_cb = socket_changed,
         .sock_state_cb_data = resolver,
+        .resolvconf_path = (char *)resolver->search.file,
     };
     int given = ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_EDNSPSZ |
-                ARES_OPT_SOCK_STATE_CB;
+                ARES_OPT_SOCK_STATE_CB | (resolver->search.file ? ARES_OPT_RESOLVCONF : 0);
 
 #ifdef ARES_OPT_QUERY_CACHE
     given |= ARES_OPT_QUERY_CACHE; /* for 0 s: nothing bounds that cache, and the guest fills it */
@@ -189,7 +190,8 @@ static bool find_in_hosts_file(struct resolver *resolver, const char *name, stru
 {
     struct hostent *host;
 
-    if (ares_gethostbyname_file(resolver->channel, name, AF_INET, &host) != ARES_SUCCESS)
+    if (resolver->search.file ||
+        ares_gethostbyname_file(resolver->channel, name, AF_INET, &host) != ARES_SUCCESS)
         return false;
     for (char **address = host->h_addr_list; *address; address++)
         add_address(answer, *address, HOSTS_FILE_TTL);

@@ -43,7 +43,8 @@ static void set_options(struct search *search, const char *list)
 void search_load(struct search *search)
 {
     struct error missing;
-    AUTO_FREE char *text = file_read(AT_FDCWD, _PATH_RESCONF, SETTINGS_MAX, NULL, &missing);
+    AUTO_FREE char *text =
+        file_read(AT_FDCWD, search->file ?: _PATH_RESCONF, SETTINGS_MAX, NULL, &missing);
     char host[HOST_NAME_MAX + 1] = "";
 
     gethostname(host, sizeof(host));
@@ -65,6 +66,8 @@ void search_load(struct search *search)
     if (local_domains)
         set_domains(search, local_domains);
     set_options(search, getenv("RES_OPTIONS") ?: "");
+    if (search->is_off)
+        set_domains(search, "");
 }
 
 /* A name with few dots is tried under the search domains first, and any other last. */

@@ -5,10 +5,14 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 struct search {
+    const char
+        *file;   /* set in a container: its engine's, which replaces all of the host's settings */
+    bool is_off; /* the guest tries the spellings itself */
     char **domains;
     size_t domain_count;
     uint64_t ndots;

@@ -44,9 +44,9 @@ static const struct shape setup_shape = SHAPE(secret_store,
 /* clang-format on */
 
 /* The file is where `agent login` leaves a value, for starts from any terminal. */
-static char *read_value(const char *name, struct error *err)
+static char *read_value(const struct spec *spec, const char *name, struct error *err)
 {
-    const char *exported = getenv(name);
+    const char *exported = texts_value(spec->secret_values, name, '=') ?: getenv(name);
 
     if (exported && *exported)
         return must_format("%s", exported);
@@ -77,11 +77,12 @@ static int check_expected(struct pool *pool, const struct secret *secret, struct
     return 0;
 }
 
-static int take_value(struct secret_store *store, struct bound_secret *entry, struct error *err)
+static int take_value(struct secret_store *store, const struct spec *spec,
+                      struct bound_secret *entry, struct error *err)
 {
     struct pool *pool = &store->pool;
     const char *name = entry->secret->name;
-    char *raw = check_expected(pool, entry->secret, err) < 0 ? NULL : read_value(name, err);
+    char *raw = check_expected(pool, entry->secret, err) < 0 ? NULL : read_value(spec, name, err);
 
     if (!raw)
         return -1;
@@ -145,14 +146,15 @@ static bool read_authority(struct secret_store *store, struct error *err)
     return key;
 }
 
-static int add_secret(struct secret_store *store, const struct secret *secret, struct error *err)
+static int add_secret(struct secret_store *store, const struct spec *spec,
+                      const struct secret *secret, struct error *err)
 {
     struct pool *pool = &store->pool;
     struct bound_secret entry = {.secret = secret};
     struct servers servers = {0};
 
     if (secret_servers(pool, secret->hosts, &servers, err) < 0 ||
-        (!secret->file && take_value(store, &entry, err) < 0))
+        (!secret->file && take_value(store, spec, &entry, err) < 0))
         return -1;
     FOR_EACH (server, servers) {
         entry.host = server->host;
@@ -173,10 +175,10 @@ int secrets_open(struct secret_store *store, const struct spec *spec, int dir, s
     if (!spec->secrets.count)
         return 0;
     FOR_EACH (secret, spec->secrets)
-        if (add_secret(store, secret, err) < 0)
+        if (add_secret(store, spec, secret, err) < 0)
             return -1;
     FOR_EACH (secret, spec->secrets)
-        if (secret->name)
+        if (secret->name && !spec->container)
             unsetenv(secret->name);
     /* The helper would say so only in the log, at the first connection. */
     if (!certificates_find(err))

@@ -13,7 +13,7 @@ LAB_CACHE = "agentvm-kvm-build/lab"
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 PYTHON = "/usr/bin/python3"
 EMULATOR = "/usr/bin/qemu-system-x86_64"
-SUITES = ["native", "guest", "e2e", "hardware", "slow"]
+SUITES = ["native", "guest", "e2e", "hardware", "slow", "engines"]
 DIES_WITH_PARENT = ["setpriv", "--pdeathsig", "KILL"]
 
 

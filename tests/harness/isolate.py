@@ -11,6 +11,8 @@ from pathlib import Path
 
 from tests.harness import host
 
+CGROUPS = "/sys/fs/cgroup"
+
 
 def expose_checkout() -> None:
     """Lets any user reach a checkout below a private directory, such as /root."""
@@ -59,6 +61,8 @@ def inside(options: argparse.Namespace) -> int:
     os.umask(0o022)
     (scratch / "home").mkdir()
     (scratch / "tmp").mkdir()
+    if os.path.isdir(CGROUPS):  # a container runtime is to leave the machine's alone
+        subprocess.run(["mount", "-t", "tmpfs", "-o", "ro", "none", CGROUPS], check=True)
     if options.labs:
         provide_labs(scratch)
     if options.without_qemu and os.path.exists(host.EMULATOR):

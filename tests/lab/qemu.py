@@ -24,6 +24,10 @@ from tests.lab.runner import PORTS, File, path_of
 HERE = Path(__file__).parent
 TOOLS = Packages(STABLE, "qemu-system-x86 virtiofsd")
 MODULES = "virtio_pci virtio_blk virtio_console virtiofs ext4 kvm_amd tun veth"
+ENGINE_MODULES = """
+    overlay bridge br_netfilter nf_tables nft_compat nft_chain_nat nf_conntrack_netlink xfrm_user
+    xt_MASQUERADE xt_addrtype xt_comment xt_conntrack xt_mark xt_multiport xt_nat xt_tcpudp
+"""
 MEMORY = "6G"
 DISK_BYTES = 16 << 30
 
@@ -46,7 +50,7 @@ def job(options: argparse.Namespace) -> str:
 def write_initramfs(file: File, linux: kernel.Kernel, options: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as name:
         root = Path(name)
-        linux.copy_modules(MODULES, root / "modules")
+        linux.copy_modules(MODULES + (ENGINE_MODULES if options.engines else ""), root / "modules")
         shutil.copy(HERE / "init", root)
         (root / "lab").mkdir()
         shutil.copy("/bin/busybox", root / "lab")
@@ -141,6 +145,7 @@ def main() -> int:
     parser = runner.new_parser()
     parser.add_argument("--counted", action="store_true", help="count instructions as time")
     parser.add_argument("--root", action="store_true", help="run the command as the lab's root")
+    parser.add_argument("--engines", action="store_true", help="load what container engines need")
     parser.add_argument("--without-qemu", action="store_true", help="make the emulator fail")
     parser.add_argument("--cpus", type=int, default=1, metavar="N", help="default: 1")
     parser.add_argument(
