@@ -6,8 +6,9 @@
 #include "cli/print.h"
 #include "core/events.h"
 #include "core/plan.h"
+#include "core/spares.h"
 
-/* Prints events until the sandbox ends, or the descriptor `lifeline` does, unless that is -1. */
+/* Prints events until the sandbox ends, or the other end of the standard stream `lifeline` does. */
 static int print_events(const char *name, int lifeline, struct error *err)
 {
     __attribute__((cleanup(subscription_close))) struct subscription events = {
@@ -17,7 +18,9 @@ static int print_events(const char *name, int lifeline, struct error *err)
     if (subscription_open(&events, name, err) < 0)
         return -1;
     for (;;) {
-        struct pollfd fds[] = {{events.connection.fd, POLLIN, 0}, {lifeline, POLLIN, 0}};
+        bool is_input = lifeline == STDIN_FILENO;
+        struct pollfd fds[] = {{events.connection.fd, POLLIN, 0},
+                               {lifeline, is_input ? POLLIN : 0, 0}};
         AUTO_POOL struct pool pool = {0};
         const char *event = subscription_next(&events, 0, &pool, err);
 
@@ -28,7 +31,7 @@ static int print_events(const char *name, int lifeline, struct error *err)
         if (err->code != EAGAIN)
             return err->code == ESRCH ? 0 : -1;
         if (poll(fds, ARRAY_SIZE(fds), -1) > 0 && fds[1].revents &&
-            read(lifeline, ignored, sizeof(ignored)) <= 0)
+            (!is_input || read(lifeline, ignored, sizeof(ignored)) <= 0))
             return 0;
     }
 }
@@ -37,7 +40,7 @@ int cli_events(const struct invocation *invocation, struct error *err)
 {
     const char *name = cli_sandbox(invocation, err);
 
-    return name ? print_events(name, -1, err) : -1;
+    return name ? print_events(name, STDOUT_FILENO, err) : -1;
 }
 
 int cli_hold(const struct invocation *invocation, struct error *err)
@@ -47,14 +50,23 @@ int cli_hold(const struct invocation *invocation, struct error *err)
 
     if (plan_make(invocation->caller, &plan, &invocation->options, false, err) < 0)
         return -1;
-    if (plan.launch.name)
+
+    const char *kept = plan.launch.name;
+    uint64_t spare = kept ? 0 : plan.effective->spare;
+    if (kept && invocation->options.spare)
+        return error_usage(err, "--spare is for throwaways, and the sandbox %s is kept", kept);
+    if (kept)
         plan.launch.mode = LAUNCH_HELD;
-    if (launch_sandbox(invocation->caller, &plan.launch, &lease, err) < 0)
+    if ((spare ? spares_launch : launch_sandbox)(invocation->caller, &plan.launch, &lease, err) < 0)
         return -1;
     printf("{\"event\":\"ready\",\"name\":\"%s\"}\n", lease.name);
 
     int result = print_events(lease.name, STDIN_FILENO, err);
-    return launch_release(&lease, result < 0 ? &(struct error){0} : err) < 0 ? -1 : result;
+    if (launch_release(&lease, result < 0 ? &(struct error){0} : err) < 0)
+        return -1;
+    if (spare)
+        spares_leave(invocation->caller, &plan.launch, spare);
+    return result;
 }
 
 int cli_request(const struct invocation *invocation, struct error *err)

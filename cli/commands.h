@@ -13,7 +13,7 @@ cli_handler cli_snapshot_save, cli_snapshot_restore, cli_snapshot_list, cli_snap
     cli_fork;
 cli_handler cli_status, cli_inspect, cli_list, cli_ps;
 cli_handler cli_logs;
-cli_handler cli_hold, cli_events, cli_request;
+cli_handler cli_hold, cli_events, cli_request, cli_spawn;
 cli_handler cli_mcp;
 cli_handler cli_diff, cli_apply, cli_discard, cli_cp, cli_image_export;
 cli_handler cli_history, cli_undo;

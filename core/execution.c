@@ -19,20 +19,28 @@ static int make_streams(struct execution *execution, struct fd_list *theirs, str
     return 0;
 }
 
+int execution_start_on(struct caller *caller, struct connection *connection, const char *sandbox,
+                       const struct request *request, const struct fd_list *streams,
+                       struct error *err)
+{
+    if (request->kind == REQUEST_EXEC && !request->command->tool)
+        review_prepare_run(caller->pool, sandbox);
+    if (launch_if_suspended(caller, sandbox, err) < 0 ||
+        connection_open(connection, sandbox, err) < 0)
+        return -1;
+    return connection_request(connection, request, streams, err);
+}
+
 int execution_start(struct caller *caller, struct execution *execution, const char *sandbox,
                     enum request_kind kind, const struct command *command, struct error *err)
 {
     AUTO_CLOSE_LIST struct fd_list theirs = {0};
 
     *execution = EXECUTION_CLOSED;
-    if (kind == REQUEST_EXEC && !command->tool)
-        review_prepare_run(caller->pool, sandbox);
-    if (launch_if_suspended(caller, sandbox, err) < 0 ||
-        connection_open(&execution->connection, sandbox, err) < 0 ||
-        (!command->detach && make_streams(execution, &theirs, err) < 0))
+    if (!command->detach && make_streams(execution, &theirs, err) < 0)
         return -1;
-    return connection_request(&execution->connection, &(struct request){kind, .command = command},
-                              &theirs, err);
+    return execution_start_on(caller, &execution->connection, sandbox,
+                              &(struct request){kind, .command = command}, &theirs, err);
 }
 
 void execution_close(struct execution *execution)

@@ -14,6 +14,10 @@ struct execution {
 /* `kind` is REQUEST_EXEC or REQUEST_ATTACH. A sandbox that is suspended is woken. */
 int execution_start(struct caller *caller, struct execution *execution, const char *sandbox,
                     enum request_kind kind, const struct command *command, struct error *err);
+/* The same for a caller that has the three `streams` already. */
+int execution_start_on(struct caller *caller, struct connection *connection, const char *sandbox,
+                       const struct request *request, const struct fd_list *streams,
+                       struct error *err);
 void execution_close(struct execution *execution);
 #define AUTO_EXECUTION __attribute__((cleanup(execution_close)))
 

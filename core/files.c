@@ -8,7 +8,22 @@
 #include "base/text.h"
 #include "core/capture.h"
 #include "core/launch.h"
+#include "proto/status.h"
 #include "proto/tar.h"
+
+#define LISTING_MAX (64 * MIB) /* some 500,000 entries */
+
+/* clang-format off */
+const struct shape file_entry_shape = SHAPE(file_entry,
+    MEMBER(file_entry, name, "name", MEMBER_REQUIRED),
+    MEMBER(file_entry, type, "type", MEMBER_REQUIRED),
+    MEMBER(file_entry, size, "size", 0),
+    MEMBER(file_entry, mode, "mode", 0),
+    MEMBER(file_entry, uid, "uid", 0),
+    MEMBER(file_entry, gid, "gid", 0),
+    MEMBER(file_entry, modified, "modified", 0),
+    MEMBER(file_entry, target, "target", 0));
+/* clang-format on */
 
 /* The host's part in a transfer. It fails with the code EPIPE if the guest's part ended first. */
 struct transfer {
@@ -165,6 +180,13 @@ int files_export_to(struct caller *caller, const char *sandbox, const char *path
     return result;
 }
 
+static enum error_kind kind_of_status(uint64_t status)
+{
+    if (status == TOOL_NOT_FOUND)
+        return ERROR_NOT_FOUND;
+    return status == TOOL_EXISTS ? ERROR_EXISTS : ERROR_HOST;
+}
+
 /* A tool that fails gives its reason on standard error. */
 static int run_as_user(struct caller *caller, const char *sandbox, struct texts argv,
                        struct capture *capture, struct error *err)
@@ -179,7 +201,8 @@ static int run_as_user(struct caller *caller, const char *sandbox, struct texts 
     if (!reply || reply->error)
         return reply ? reply_to_error(reply, err) : -1;
     if (reply->outcome->status && capture->outputs[1].size)
-        return error_set(err, "%s", text_trim(capture->outputs[1].bytes));
+        return error_of(err, kind_of_status(reply->outcome->status), "%s",
+                        text_trim(capture->outputs[1].bytes));
     if (reply->outcome->status)
         return error_set(err, "%s ended with status %" PRIu64, *argv.items, reply->outcome->status);
     return 0;
@@ -205,4 +228,45 @@ int files_write(struct caller *caller, const char *sandbox, const char *path, co
     AUTO_CAPTURE struct capture capture = {bytes, size, .head = sizeof(err->text)};
 
     return run_as_user(caller, sandbox, TEXTS("write", path), &capture, err);
+}
+
+static json_t *ask_tool(struct caller *caller, const char *sandbox, struct texts argv,
+                        struct error *err)
+{
+    AUTO_CAPTURE struct capture capture = {.head = LISTING_MAX};
+    const struct captured *output = &capture.outputs[0];
+
+    if (run_as_user(caller, sandbox, argv, &capture, err) < 0)
+        return NULL;
+    if (output->omitted)
+        return AS_NULL(error_set(err, "the listing is over %d MiB", (int)(LISTING_MAX / MIB)));
+    return json_loadb(output->bytes, output->size, JSON_DECODE_ANY, &(json_error_t){0})
+               ?: AS_NULL(error_set(err, "the guest's answer is not JSON"));
+}
+
+int files_list(struct caller *caller, const char *sandbox, const char *path,
+               struct file_entries *entries, struct error *err)
+{
+    json_auto_t *answer = ask_tool(caller, sandbox, TEXTS("list", path), err);
+
+    return answer ? shape_read_list(&file_entry_shape, entries, answer, caller->pool, err) : -1;
+}
+
+int files_stat(struct caller *caller, const char *sandbox, const char *path,
+               const struct file_entry **entry, struct error *err)
+{
+    json_auto_t *answer = ask_tool(caller, sandbox, TEXTS("stat", path), err);
+
+    *entry = NULL;
+    if (!answer || json_is_null(answer))
+        return answer ? 0 : -1;
+    *entry = shape_read(&file_entry_shape, answer, caller->pool, err);
+    return *entry ? 0 : -1;
+}
+
+int files_change(struct caller *caller, const char *sandbox, struct texts argv, struct error *err)
+{
+    AUTO_CAPTURE struct capture capture = {.head = sizeof(err->text)};
+
+    return run_as_user(caller, sandbox, argv, &capture, err);
 }

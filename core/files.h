@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "core/caller.h"
+#include "proto/shape.h"
 
 /* As with `cp -r`, the source goes into the destination if that is a directory. */
 int files_put(struct caller *caller, const char *sandbox, const char *host_path,
@@ -32,3 +33,20 @@ char *files_read(struct caller *caller, const char *sandbox, const char *path, u
                  size_t limit, size_t *size, struct error *err);
 int files_write(struct caller *caller, const char *sandbox, const char *path, const void *bytes,
                 size_t size, struct error *err);
+
+/* A file as the guest describes it, and as `stat` does a link: itself, and not its target. */
+struct file_entry {
+    const char *name, *type, *target;
+    uint64_t size, mode, uid, gid, modified;
+};
+struct file_entries LIST_OF(const struct file_entry);
+extern const struct shape file_entry_shape;
+
+/* These too need a running sandbox, and have its user's rights. */
+int files_list(struct caller *caller, const char *sandbox, const char *path,
+               struct file_entries *entries, struct error *err);
+/* That there is nothing at `path` is no failure: `*entry` is then NULL. */
+int files_stat(struct caller *caller, const char *sandbox, const char *path,
+               const struct file_entry **entry, struct error *err);
+/* `argv` is the tool "mkdir", "remove" or "rename", and its paths. */
+int files_change(struct caller *caller, const char *sandbox, struct texts argv, struct error *err);

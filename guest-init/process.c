@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -21,6 +22,7 @@
 #include "proto/json.h"
 #include "proto/status.h"
 
+#define ARGUMENT_MAX (128 * KIB) /* Linux's MAX_ARG_STRLEN, with the NUL */
 #define CGROUP "/sys/fs/cgroup/command-%u"
 
 struct start_failure {
@@ -70,6 +72,21 @@ static int enter_workdir(const json_t *request, const struct user *user, struct 
     return 0;
 }
 
+/* Returns only on a failure. Most scripts are written for bash, which not every image has. */
+static void execute_script(const char *script)
+{
+    if (strlen(script) >= ARGUMENT_MAX) {
+        int file = memfd_create("script", 0);
+
+        if (file < 0 || fd_write_all(file, script, strlen(script)) < 0)
+            return;
+        script = must_format(". %s", fd_path(file).text);
+    }
+    execlp("bash", "bash", "-c", script, NULL);
+    execl("/bin/bash", "bash", "-c", script, NULL); /* the command may have a PATH of its own */
+    execl("/bin/sh", "sh", "-c", script, NULL);
+}
+
 /* Returns only on a failure, with its status. */
 static int execute(const json_t *request, int report, struct error *err)
 {
@@ -91,13 +108,16 @@ static int execute(const json_t *request, int report, struct error *err)
         close_streams_of_init();
         exit(tool((int)json_array_size(json_object_get(request, "argv")), argv));
     }
-    if (*argv) {
+    bool is_script = *argv && json_get_flag(request, "shell");
+    if (is_script) {
+        execute_script(*argv);
+    } else if (*argv) {
         execvp(*argv, argv);
     } else {
         execl(user.shell, must_format("-%s", basename(user.shell)), NULL);
         execl("/bin/sh", "-sh", NULL);
     }
-    error_errno(err, "cannot run %s", *argv ? *argv : "a shell");
+    error_errno(err, "cannot run %s", *argv && !is_script ? *argv : "a shell");
     return err->code == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
 }
 

@@ -6,8 +6,7 @@
 #pragma once
 
 #include "base/error.h"
-
-#define TOOL_USAGE 2 /* the status for wrong arguments */
+#include "proto/status.h"
 
 typedef int tool_main(int argc, char **argv);
 

@@ -8,3 +8,11 @@ enum {
     STATUS_NOT_FOUND = 127,
     STATUS_SIGNALED = 128, /* plus the signal's number */
 };
+
+/* Of the tools that are built into init. */
+enum {
+    TOOL_FAILED = 1,
+    TOOL_USAGE = 2,
+    TOOL_NOT_FOUND = 3, /* the path */
+    TOOL_EXISTS = 4,
+};

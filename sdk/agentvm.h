@@ -233,8 +233,9 @@ void agentvm_result_free(struct agentvm_result *result);
  * Runs a command to its end. A status other than 0 is no failure; a sandbox that dies is one.
  *
  * name      A running sandbox.
- * argv      The program and its arguments, ended by NULL. No shell reads them.
+ * argv      The program and its arguments, ended by NULL. No shell reads them, unless asked.
  * options   Of "user", "workdir", "env", "env-file", "timeout", "detach", "entrypoint"; or NULL.
+ *           With "shell", argv is one script, for bash or else /bin/sh. It may be several MiB long.
  * capture   NULL for no input, and the first AGENTVM_OUTPUT_MAX bytes of each output.
  * result    Gets the status and the output, byte for byte.
  * Security  Without a timeout, the guest decides how long this takes.
@@ -335,7 +336,8 @@ void agentvm_command_close(struct agentvm_command *command);
 /* ---- Files. A relative path in the guest starts where its commands do. ---- */
 
 /*
- * Reads a regular file, with the rights of the sandbox's user.
+ * Reads a regular file, with the rights of the sandbox's user. One that is not there is
+ * AGENTVM_NOT_FOUND, here and in the calls that follow.
  *
  * name      A running sandbox.
  * path      In the guest.
@@ -356,6 +358,41 @@ char *agentvm_read_file(const char *name, const char *path, uint64_t offset, siz
  */
 int agentvm_write_file(const char *name, const char *path, const void *bytes, size_t size,
                        struct agentvm_error *error);
+
+/*
+ * List describes what a directory holds, by name, and stat one path. Neither follows a last link,
+ * but for the directory that is listed.
+ *
+ * name, path  As for agentvm_read_file.
+ * Returns     JSON to free(): an array of entries; or one entry, or null if nothing is there. Each
+ *             has "name", "type" (file, directory, link or other), "size", "mode", "uid", "gid",
+ *             "modified" in seconds since 1970, and a link's "target".
+ * Security    The guest chooses the names, so one may hold a slash or be "..".
+ */
+char *agentvm_list_files(const char *name, const char *path, struct agentvm_error *error);
+char *agentvm_stat_file(const char *name, const char *path, struct agentvm_error *error);
+
+/*
+ * These act as `mkdir -p`, `rm -r` and rename(2) do, with the rights of the sandbox's user.
+ *
+ * name, path, new_path  As for agentvm_read_file, with the same note on security.
+ */
+int agentvm_make_directory(const char *name, const char *path, struct agentvm_error *error);
+int agentvm_remove_file(const char *name, const char *path, struct agentvm_error *error);
+int agentvm_rename_file(const char *name, const char *path, const char *new_path,
+                        struct agentvm_error *error);
+
+/*
+ * Watches a directory and all below it, as the guest's inotify sees them.
+ *
+ * name, path  As for agentvm_read_file.
+ * Returns     A command, to close. Each line of its AGENTVM_STDOUT is a JSON object with a "path"
+ *             from that directory and a "change": first "ready", and then "created", "modified" or
+ *             "removed". It ends only on a failure, whose reason is on AGENTVM_STDERR.
+ * Security    The guest chooses every byte of that output.
+ */
+struct agentvm_command *agentvm_watch_files(const char *name, const char *path,
+                                            struct agentvm_error *error);
 
 /*
  * Copy a file or a tree, as `cp -r` does: into the destination, if that is a directory.
@@ -420,17 +457,20 @@ char *agentvm_discard(const char *name, const char *const *paths, struct agentvm
 /* ---- Undo: what guests have changed in a live share. These need no sandbox to be there. ---- */
 
 /*
- * History lists the steps, diff gives some as a patch, and undo takes them back, as a further step.
+ * History lists the steps. Changes lists the files of some, diff gives those as a patch, and undo
+ * takes them back, as a further step.
  *
  * where     The share's directory, with a slash in it; or the name of a sandbox, for its workspace.
  * step      From the list: that one and all later ones. NULL for the last run with a change.
  * paths     Files or directories of the share, ended by NULL; or NULL for all.
  * size      Gets the number of bytes. May be NULL.
- * Returns   JSON to free(), as from `agentvm-kvm history --json` and `agentvm-kvm undo --json`; or
- *           the patch and a NUL, to free(). It is no failure that undo leaves some paths.
+ * Returns   JSON to free(), as from `agentvm-kvm history`, `diff` and `undo` with --json; or the
+ *           patch and a NUL, to free(). It is no failure that undo leaves some paths.
  * Security  The patch is raw, and can drive a terminal.
  */
 char *agentvm_history(const char *where, struct agentvm_error *error);
+char *agentvm_history_changes(const char *where, const char *step, const char *const *paths,
+                              struct agentvm_error *error);
 char *agentvm_history_diff(const char *where, const char *step, const char *const *paths,
                            size_t *size, struct agentvm_error *error);
 char *agentvm_undo(const char *where, const char *step, const char *const *paths,

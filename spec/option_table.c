@@ -139,6 +139,8 @@ const struct option_row option_rows[] = {
     {"parallel", 0, "N", 0, AS(number, parallel), "start so many at once", .min = 1, .max = 128},
     {"max-output", 0, "SIZE", 0, AS(byte_count, max_output),
      "the most that an MCP tool gives of one stream or file (default: 32K)", .min = KIB, .max = 4 * MIB},
+    {"max-wait", 0, "TIME", 0, AS(duration, max_wait),
+     "have an MCP call answer after so long that its command still runs; 0 for never (default: 50s)"},
     {"help", 'h', NULL, 0, AS(switch, help), "print this help"},
     {"version", 0, NULL, 0, AS(switch, version), "print the version"},
     {NULL},

@@ -27,7 +27,7 @@ struct options {
     /* Of single commands of ours. */
     struct texts removals;
     const char *base, *title, *output, *to, *since, *tail;
-    uint64_t runs, parallel, max_output;
+    uint64_t runs, parallel, max_output, max_wait;
     bool resume, update, draft, quiet, json, force, stat, patch, follow, stopped, all,
         with_workspace, help, version;
 

@@ -84,7 +84,7 @@ struct command {
     const char *user, *workdir;
     uint64_t timeout;
     const struct terminal *terminal; /* NULL for pipes */
-    bool detach, entrypoint;
+    bool detach, entrypoint, shell;
     const char *role;
     bool rejoin;
     bool tool, as_user;

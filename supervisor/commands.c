@@ -367,6 +367,9 @@ enum call_outcome commands_exec(struct call *call, struct error *err)
     if ((call->request.command->privileges || call->request.command->first) &&
         (!call->sandbox->first_spec->container || !call->request.command->argv.count))
         return error_usage(err, "only agentvm-oci asks for a container's process");
+    if (call->request.command->shell &&
+        (call->request.command->argv.count != 1 || call->request.command->entrypoint))
+        return error_usage(err, "a command for a shell is one script, with no entrypoint");
     if (shares_check_unmoved(call->sandbox->shares, err) < 0)
         return error_wrap(err, "stop the sandbox %s first", call->sandbox->name);
 

@@ -5,6 +5,7 @@
 #include "sdk/public/call.h"
 
 #define DEFAULT_TERM "TERM=xterm"
+#define SHELL_OPTION "shell" /* the one that the command line does not have */
 
 struct agentvm_command {
     struct execution execution;
@@ -111,9 +112,16 @@ static const struct command *describe(struct caller *caller, const char *const *
                                       const char *const *strings,
                                       const struct agentvm_terminal *terminal, struct error *err)
 {
-    const struct options *options =
-        GIVEN(argv) ? call_options(caller, strings, OPTION_COMMAND, "entrypoint", err) : NULL;
+    struct texts given = texts_of(strings);
+    const char **shared = pool_alloc(caller->pool, (given.count + 1) * sizeof(*shared));
+    size_t count = 0;
 
+    FOR_EACH (string, given)
+        if (strcmp(string, SHELL_OPTION) != 0)
+            shared[count++] = string;
+
+    const struct options *options =
+        GIVEN(argv) ? call_options(caller, shared, OPTION_COMMAND, "entrypoint", err) : NULL;
     if (!options)
         return NULL;
     if (OPTION_GIVEN(options, tty) || OPTION_GIVEN(options, no_tty))
@@ -121,6 +129,7 @@ static const struct command *describe(struct caller *caller, const char *const *
             err, "the argument `terminal` of agentvm_spawn chooses a pty, not an option"));
 
     struct command command = command_of(options, texts_of(argv));
+    command.shell = texts_have(given, SHELL_OPTION);
     if (terminal && !(command.terminal = terminal_of(caller->pool, terminal, err)))
         return NULL;
     if (terminal)
@@ -157,6 +166,15 @@ struct agentvm_command *agentvm_attach(const char *name, const struct agentvm_te
     const struct command command = {.terminal = terminal_of(caller->pool, terminal, err)};
 
     return command.terminal ? start(caller, name, REQUEST_ATTACH, &command, err) : NULL;
+}
+
+struct agentvm_command *agentvm_watch_files(const char *name, const char *path,
+                                            struct agentvm_error *error)
+{
+    CALL(error, NULL);
+    const struct command command = {TEXTS("watch", path), .tool = true, .as_user = true};
+
+    return GIVEN(path) ? start(caller, name, REQUEST_EXEC, &command, err) : NULL;
 }
 
 int agentvm_command_fd(const struct agentvm_command *command, enum agentvm_stream stream)

@@ -14,6 +14,19 @@ char *agentvm_history(const char *where, struct agentvm_error *error)
     return call_json_list(&step_shape, &steps);
 }
 
+char *agentvm_history_changes(const char *where, const char *step, const char *const *paths,
+                              struct agentvm_error *error)
+{
+    CALL(error, NULL);
+    struct selection selection = {.step = step, .paths = texts_of(paths)};
+    struct diff diff = {0};
+
+    if (!GIVEN(where) || history_locate(caller->pool, &selection, where, err) < 0 ||
+        history_diff(caller->pool, &selection, NULL, &diff, err) < 0)
+        return NULL;
+    return call_json_list(&changed_file_shape, &diff);
+}
+
 char *agentvm_history_diff(const char *where, const char *step, const char *const *paths,
                            size_t *size, struct agentvm_error *error)
 {
