@@ -1,16 +1,14 @@
 #include "cli/mcp/tools.h"
 
-#include <inttypes.h>
-#include <pthread.h>
-
 #include "base/text.h"
-#include "core/capture.h"
+#include "cli/mcp/commands.h"
+#include "core/events.h"
 #include "core/files.h"
+#include "core/launch.h"
+#include "proto/json.h"
 
-#define DENIALS_SHOWN 5
-#define REPLACEMENT "\xef\xbf\xbd"
-/* Models write for bash, which not every image has. */
-#define SHELL_SCRIPT "command -v bash >/dev/null && exec bash -c \"$0\"; exec /bin/sh -c \"$0\""
+#define NOTICES_SHOWN 5
+#define EVENTS_MAX 4096 /* after one call: a guest can cause denials without end */
 
 /* Writes its answer to `text`. Returns 0, 1 if that tells of a failure, or -1 with `err`. */
 typedef int tool_handler(struct caller *caller, struct mcp_job *job, json_t *arguments, FILE *text,
@@ -36,91 +34,37 @@ static int refuse_nul(const json_t *arguments, const char *key, struct error *er
     return 0;
 }
 
-static void print_as_utf8(FILE *text, const char *bytes, size_t size)
-{
-    for (size_t at = 0, length; at < size; at += MAX(length, 1)) {
-        length = bytes[at] ? text_character_size(bytes + at, size - at) : 0;
-        fwrite(length ? bytes + at : REPLACEMENT, 1, length ?: strlen(REPLACEMENT), text);
-    }
-}
-
-static void print_output(FILE *text, const char *title, const struct captured *output, size_t head)
-{
-    if (!output->size)
-        return;
-    head = output->omitted ? head : output->size;
-    fputs(title, text);
-    print_as_utf8(text, output->bytes, head);
-    if (output->omitted)
-        fprintf(text, "\n[output cut: %" PRIu64 " bytes are left out here]\n", output->omitted);
-    print_as_utf8(text, output->bytes + head, output->size - head);
-    if (output->bytes[output->size - 1] != '\n')
-        fputc('\n', text);
-}
-
-static void print_denials(FILE *text, struct denials denials)
-{
-    for (size_t i = 0; i < MIN(denials.count, DENIALS_SHOWN); i++)
-        fprintf(text, "[the firewall refused %s: %s; only the user can change that]\n",
-                denials.items[i]->name, denials.items[i]->detail);
-}
-
-static void set_execution(struct mcp_job *job, struct execution *execution)
-{
-    pthread_mutex_lock(&job->lock);
-    job->execution = execution;
-    if (job->is_cancelled && execution)
-        execution_tell(execution, (struct follow_up){.kill = true});
-    pthread_mutex_unlock(&job->lock);
-}
-
-void mcp_job_cancel(struct mcp_job *job)
-{
-    pthread_mutex_lock(&job->lock);
-    job->is_cancelled = true;
-    if (job->execution)
-        execution_tell(job->execution, (struct follow_up){.kill = true});
-    pthread_mutex_unlock(&job->lock);
-}
-
 static int run_command(struct caller *caller, struct mcp_job *job, json_t *arguments, FILE *text,
                        struct error *err)
 {
-    const struct mcp_policy *policy = job->policy;
-    AUTO_CAPTURE struct capture capture = {.head = policy->output_max / 2,
-                                           .tail = policy->output_max / 2};
-    const char *script, *directory = NULL;
-    double seconds = (double)policy->timeout_ms / 1000;
-    AUTO_EXECUTION struct execution execution = EXECUTION_CLOSED;
+    const double limit_ms = (double)job->policy->timeout_ms;
+    const char *script, *directory = "", *input = "";
+    size_t input_size = 0;
+    double seconds = limit_ms / 1000;
 
     if (unpack(arguments, err, "{ss s?s s?s% s?F}", "command", &script, "workdir", &directory,
-               "stdin", &capture.input, &capture.input_size, "timeout_seconds", &seconds) < 0 ||
+               "stdin", &input, &input_size, "timeout_seconds", &seconds) < 0 ||
         refuse_nul(arguments, "command", err) < 0 || refuse_nul(arguments, "workdir", err) < 0)
         return -1;
     if (seconds <= 0)
         return error_usage(err, "bad arguments: timeout_seconds must be above 0");
 
-    struct command command = {
-        TEXTS("/bin/sh", "-c", SHELL_SCRIPT, script),
-        .workdir = directory && *directory ? directory : NULL,
-        .timeout = (uint64_t)MAX(1, MIN(seconds * 1000, (double)policy->timeout_ms))};
-    if (execution_start(caller, &execution, policy->sandbox, REQUEST_EXEC, &command, err) < 0)
-        return -1;
-    set_execution(job, &execution);
+    struct command command = {TEXTS(script), .shell = true,
+                              .workdir = *directory ? directory : NULL,
+                              .timeout = (uint64_t)MAX(1, MIN(seconds * 1000, limit_ms))};
+    return mcp_command_run(caller, job, &command, input, input_size, text, err);
+}
 
-    const struct reply *end = capture_run(&capture, &execution, caller->pool, err);
-    set_execution(job, NULL);
-    if (!end || execution_check(end, err) < 0)
+static int wait_command(struct caller *caller, struct mcp_job *job, json_t *arguments, FILE *text,
+                        struct error *err)
+{
+    json_int_t number;
+    int kills = false;
+
+    (void)caller;
+    if (unpack(arguments, err, "{sI s?b}", "id", &number, "kill", &kills) < 0)
         return -1;
-    print_output(text, "", &capture.outputs[0], capture.head);
-    print_output(text, "[stderr]\n", &capture.outputs[1], capture.head);
-    print_denials(text, end->outcome->denials);
-    if (end->error)
-        fprintf(text, "[%s]\n", end->error);
-    if (end->outcome->timed_out)
-        fprintf(text, "[ended after its limit of %g seconds]\n", (double)command.timeout / 1000);
-    fprintf(text, "[exit status %" PRIu64 "]", end->outcome->status);
-    return end->outcome->status != 0;
+    return mcp_command_wait(job, (uint64_t)number, kills, text, err);
 }
 
 static int read_file(struct caller *caller, struct mcp_job *job, json_t *arguments, FILE *text,
@@ -192,6 +136,12 @@ static const struct tool {
       {"workdir", "string", false, "The directory to run it in."},
       {"stdin", "string", false, "Its standard input. By default that is empty."},
       {"timeout_seconds", "number", false, "Ends it sooner than the user's limit does."}}},
+    {"wait_command",
+     wait_command,
+     false,
+     "Goes on waiting for a command that is still running, and gives its further output.",
+     {{"id", "integer", true, "The one that run_command gave."},
+      {"kill", "boolean", false, "Ends the command and its descendants first."}}},
     {"read_file",
      read_file,
      true,
@@ -232,31 +182,81 @@ json_t *mcp_tools_list(void)
     return json_pack("{so}", "tools", list);
 }
 
-static json_t *call(const struct tool *tool, struct mcp_job *job, json_t *arguments)
+/* What the user would be told, such as why the git guard has refused a change. */
+static void print_notices(FILE *text, struct subscription *events)
+{
+    struct error ignored;
+    size_t shown = 0;
+
+    for (size_t i = 0; i < EVENTS_MAX && shown < NOTICES_SHOWN; i++) {
+        AUTO_POOL struct pool pool = {0};
+        const char *line = subscription_next(events, 0, &pool, &ignored);
+        json_auto_t *event = line ? json_loads(line, 0, NULL) : NULL;
+
+        if (!event)
+            return;
+        if (text_equals(json_get_text(event, "event"), "notice")) {
+            fprintf(text, "\n[the host says: %s]", json_get_text(event, "text") ?: "");
+            shown++;
+        }
+    }
+}
+
+/* As a tool_handler, but it never fails: the answer then has the reason. */
+static int answer(const struct tool *tool, struct mcp_job *job, json_t *arguments, FILE *text)
 {
     AUTO_POOL struct pool pool = {0};
-    AUTO_FREE char *answer = NULL;
-    size_t size = 0;
-    FILE *text = open_memstream(&answer, &size);
+    __attribute__((cleanup(subscription_close))) struct subscription events = {
+        .connection = CONNECTION_CLOSED};
+    struct caller caller = {.pool = &pool};
     struct error err;
+
+    bool is_subscribed = launch_if_suspended(&caller, job->policy->sandbox, &err) == 0 &&
+                         subscription_open(&events, job->policy->sandbox, &err) == 0;
+    int status = is_subscribed ? tool->handle(&caller, job, arguments, text, &err) : -1;
+    if (status < 0)
+        text_print(text, err.text, strlen(err.text));
+    if (is_subscribed)
+        print_notices(text, &events);
+    return status != 0;
+}
+
+static json_t *call(const struct tool *tool, struct mcp_job *job, json_t *arguments)
+{
+    AUTO_FREE char *content = NULL;
+    size_t size = 0;
+    FILE *text = open_memstream(&content, &size);
 
     if (!text)
         out_of_memory();
 
-    int status = tool->handle(&(struct caller){.pool = &pool}, job, arguments, text, &err);
-    if (status < 0)
-        text_print(text, err.text, strlen(err.text));
+    bool is_error = answer(tool, job, arguments, text);
     fclose(text);
-    return json_pack("{s[{ss ss%}] sb}", "content", "type", "text", "text", answer, size, "isError",
-                     status != 0);
+    return json_pack("{s[{ss ss%}] sb}", "content", "type", "text", "text", content, size,
+                     "isError", is_error);
+}
+
+/* Models write null for an argument that they mean to leave out. */
+static void drop_nulls(json_t *arguments)
+{
+    const char *name;
+    json_t *value;
+    void *next;
+
+    json_object_foreach_safe (arguments, next, name, value)
+        if (json_is_null(value))
+            json_object_del(arguments, name);
 }
 
 json_t *mcp_tools_call(struct mcp_job *job, const char *tool, json_t *arguments)
 {
     json_auto_t *none = json_object();
 
+    if (!arguments || json_is_null(arguments))
+        arguments = none;
+    drop_nulls(arguments);
     for (size_t i = 0; tool && i < ARRAY_SIZE(tools); i++)
         if (strcmp(tools[i].name, tool) == 0)
-            return call(&tools[i], job, arguments ?: none);
+            return call(&tools[i], job, arguments);
     return NULL;
 }

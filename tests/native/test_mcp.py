@@ -10,6 +10,8 @@ import pytest
 from tests.harness.checks import assert_nothing_is_left, assert_one_clear_line, pid_of
 from tests.library.parts import install_with_driver_guest
 
+META = "io.modelcontextprotocol/"
+
 
 class Server:
     def __init__(self, process):
@@ -30,6 +32,11 @@ class Server:
 
 def request(method, id=1, **params):
     return {"jsonrpc": "2.0", "id": id, "method": method, "params": params}
+
+
+def stateless(method, revision="2026-07-28", **params):
+    meta = {META + "protocolVersion": revision, META + "clientCapabilities": {}}
+    return request(method, _meta=meta, **params)
 
 
 def call(tool, id=1, **arguments):
@@ -64,12 +71,51 @@ def test_a_bad_message_gets_its_error_and_the_next_is_served(server):
     assert server.ask(request("ping", "last"))["id"] == "last"
 
 
+def test_a_request_that_cannot_be_read_is_answered_under_its_own_id(server):
+    for arguments, words in [
+        ({"command": "echo \ud83d", "id": 'decoy"}]'}, "invalid Unicode"),
+        ({"timeout_seconds": 10**30}, "too big"),
+        ({"command": "x" * (33 << 20)}, "32 MiB"),
+    ]:
+        message = {"method": "tools/call", "params": {"arguments": arguments}, "id": 'la"st'}
+        answer = server.ask(message)
+        assert answer["id"] == 'la"st' and words in answer["error"]["message"]
+
+
+def test_null_stands_for_an_argument_that_is_left_out(server):
+    message = call("run_command", command="true", workdir=None, stdin=None, timeout_seconds=None)
+    assert server.ask(message)["result"]["isError"] is False
+
+
+def test_the_stateless_revision_needs_no_opening(server):
+    found = server.ask(stateless("server/discover"))["result"]
+    assert found["supportedVersions"][0] == "2026-07-28" and "tools" in found["capabilities"]
+    assert found["_meta"][META + "serverInfo"]["name"] == "agentvm-kvm"
+    listed = server.ask(stateless("tools/list"))["result"]
+    assert (listed["resultType"], listed["ttlMs"], listed["cacheScope"]) == (
+        "complete",
+        0,
+        "private",
+    )
+    assert "resultType" not in server.ask(request("tools/list"))["result"]
+
+    error = server.ask(stateless("tools/list", "2099-01-01"))["error"]
+    assert error["code"] == -32022
+    assert error["data"] == {"supported": found["supportedVersions"], "requested": "2099-01-01"}
+    incomplete = request("tools/list", _meta={META + "protocolVersion": "2026-07-28"})
+    assert server.ask(incomplete)["error"]["code"] == -32602
+    assert server.ask(stateless("ping"))["error"]["code"] == -32601
+
+
 def test_bad_arguments_are_explained_to_the_model(server):
     for message, words in [
         (call("run_command"), "command"),
         (call("run_command", command=["true"]), "Expected string"),
         (call("run_command", command="a\0b"), "NUL"),
         (call("run_command", command="true", timeout_seconds=0), "above 0"),
+        (call("run_command", command=None), "command"),
+        (call("run_command", command="x" * (9 << 20)), "8 MiB"),
+        (request("tools/call", name="wait_command", arguments={"id": 7}), "no command 7"),
         (call("read_file", path="a", offset=-1), "negative"),
         (call("write_file", path="a"), "content"),
         (request("tools/call", name="read_file", arguments=[]), "Expected object"),
@@ -78,7 +124,9 @@ def test_bad_arguments_are_explained_to_the_model(server):
         assert result["isError"] and words in result["content"][0]["text"]
 
 
-@pytest.mark.parametrize("asked, given", [("2024-11-05", "2024-11-05"), ("1999", "2025-11-25")])
+@pytest.mark.parametrize(
+    "asked, given", [("2024-11-05", "2024-11-05"), ("2026-07-28", "2025-11-25")]
+)
 def test_the_revision_is_the_clients_if_it_is_known(server, asked, given):
     answer = server.ask(request("initialize", protocolVersion=asked))
     assert answer["result"]["protocolVersion"] == given
