@@ -2,32 +2,19 @@
 'use strict';
 
 const path = require('node:path');
-const { types } = require('node:util');
-const { amount, invalid, requireObject, text } = require('./lib/checks');
-const { errorOf, withKind } = require('./lib/errors');
+const { data, requireOptions, text } = require('./lib/checks');
+const { errorOf, unlessAborted, withKind } = require('./lib/errors');
+const { Files } = require('./lib/files');
 const network = require('./lib/network');
+const { flagsOf, resolveOptions } = require('./lib/options');
 const { Program, ending } = require('./lib/program');
+const { checkOptions, decoded, requestOf } = require('./lib/requests');
 const { prepareRoot } = require('./lib/root');
-const { Sandbox } = require('./lib/sandbox');
+const { OwnedSandbox, Sandbox } = require('./lib/sandbox');
 const { Shell } = require('./lib/shell');
+const { Workspace } = require('./lib/workspace');
 
-const DEFAULT_RATE_LIMIT = 2 * 1024 * 1024;
-const MAC = /^[\da-f][02468ace](:[\da-f]{2}){5}$/i; // an odd first byte is a group's address
 const SHELL_FAILED = 125;
-
-/** @param {Record<string, string>} mounts */
-function resolveMounts(mounts) {
-  requireObject('mounts', mounts);
-  return Object.fromEntries(
-    Object.entries(mounts).map(([guest, host]) => {
-      if (!path.isAbsolute(guest) || guest.includes(':/')) {
-        throw invalid('mount', guest, 'an absolute path of the guest, with no ":/"');
-      }
-      if (typeof host !== 'string' || !host) throw invalid('mount', host, 'a path');
-      return [path.resolve(text('mount', guest)), path.resolve(text('mount', host))];
-    }),
-  );
-}
 
 /**
  * All that lasts from one start() to the next stop().
@@ -35,6 +22,7 @@ function resolveMounts(mounts) {
  * @property {Sandbox} sandbox
  * @property {Shell} shell
  * @property {Promise<void>} started
+ * @property {Promise<void>} [stopped]
  * @property {Promise<unknown>} queue
  * @property {boolean} hasPolicy  from then on, changes to the network go to the sandbox at once
  * @property {boolean} isReady
@@ -64,28 +52,32 @@ class AgentVM {
   #stopCount = 0;
   /** @type {string | undefined} */
   #whyEnded;
+  /** @type {string | undefined} the sandbox that connect() found */
+  #connectedTo;
+  /** @type {string | undefined} */
+  #lastName;
 
   /** @param {import('./index').AgentVMOptions} options */
   constructor(options = {}) {
-    requireObject('options', options);
-    const { mac, persistentRootDir, sandboxOptions = [] } = options;
-    if (!Array.isArray(sandboxOptions)) {
-      throw invalid('sandboxOptions', sandboxOptions, 'an array');
-    }
-    if (mac && !MAC.test(mac)) throw invalid('mac', mac, 'a unicast MAC address');
-    this.#options = {
-      ...options,
-      sandboxOptions: sandboxOptions.map((option) => text('sandboxOptions', String(option))),
-      mounts: resolveMounts(options.mounts ?? {}),
-      network: options.network !== false,
-      hostLoopback: options.hostLoopback === true,
-      networkRateLimit: amount('networkRateLimit', options.networkRateLimit) ?? DEFAULT_RATE_LIMIT,
-      persistentRootDir: persistentRootDir
-        ? path.resolve(text('persistentRootDir', persistentRootDir))
-        : undefined,
-      timeout: amount('timeout', options.timeout),
-    };
+    this.#options = resolveOptions(options);
     this.#rules = network.firewallLines({}, this.#options.hostLoopback);
+    this.files = new Files((task) => this.#whenStarted(({ sandbox }) => task(sandbox)));
+    this.workspace = new Workspace(() => this.#lastName, this.#options.workspace);
+  }
+
+  /** @type {typeof import('./index').AgentVM.connect} */
+  static async connect(name, options = {}) {
+    requireOptions('options of connect', options, ['timeout']);
+    const vm = new AgentVM(options);
+    const found = await new Program().json(['status', `--name=${text('name', name)}`]);
+    if (found.state === 'absent') throw errorOf('not-found', `there is no sandbox named ${name}`);
+    vm.#connectedTo = vm.#lastName = found.name;
+    await vm.start();
+    return vm;
+  }
+
+  static async list() {
+    return new Program().json(['list']);
   }
 
   get isReady() {
@@ -105,7 +97,7 @@ class AgentVM {
       }
     }
     try {
-      this.#boot ??= this.#launch();
+      this.#boot ??= this.#connectedTo ? this.#join(this.#connectedTo) : this.#launch();
     } catch (error) {
       throw withKind(error);
     }
@@ -119,27 +111,63 @@ class AgentVM {
     return this.#stopping;
   }
 
-  /** @type {Declared['exec']} */
+  /**
+   * @param {string} command
+   * @param {import('./index').ExecOptions} options
+   */
   async exec(command, options = {}) {
     text('command', command);
-    requireObject('options', options);
-    const timeout = amount('timeout', options.timeout) ?? this.#options.timeout;
-    const maxBuffer = amount('maxBuffer', options.maxBuffer);
-    return this.#enqueue((boot) => boot.shell.run(command, { timeout, maxBuffer }));
+    checkOptions('exec', options);
+    const all = { ...options, timeout: options.timeout ?? this.#options.timeout };
+    return unlessAborted(
+      this.#enqueue(({ shell }) => shell.run(command, all)),
+      options.signal,
+    );
+  }
+
+  /**
+   * @param {string | readonly string[]} command
+   * @param {import('./index').RunOptions} options
+   */
+  async run(command, options = {}) {
+    checkOptions('run', options);
+    const timeout = options.timeout ?? this.#options.timeout;
+    const started = await this.#spawn(command, { ...options, timeout });
+    return decoded(await started.collect(options), options.encoding);
+  }
+
+  /** @type {Declared['spawn']} */
+  async spawn(command, options = {}) {
+    checkOptions('spawn', options);
+    return this.#spawn(command, options);
+  }
+
+  async info() {
+    return this.#whenStarted(({ sandbox }) => sandbox.program.json(['status', sandbox.name]));
+  }
+
+  async denials() {
+    return this.#whenStarted(({ sandbox }) =>
+      sandbox.program.json(['net', 'denials', `--name=${sandbox.name}`]),
+    );
+  }
+
+  /** @type {Declared['events']} */
+  async *events(options = {}) {
+    requireOptions('options of events', options, ['signal']);
+    yield* await this.#whenStarted(async ({ sandbox }) => sandbox.events(options.signal));
   }
 
   /** @type {Declared['writeToStdin']} */
-  async writeToStdin(data) {
+  async writeToStdin(keys) {
     if (!this.#options.interactive) {
       throw errorOf('usage', 'writeToStdin needs the option `interactive`');
     }
-    if (typeof data !== 'string' && !types.isUint8Array(data)) {
-      throw invalid('data', data, 'a string or a Uint8Array');
-    }
+    data('data', keys);
     const boot = this.#current();
     await boot.started;
     return new Promise((resolve, reject) =>
-      boot.keyboard?.write(data, (error) =>
+      boot.keyboard?.write(keys, (error) =>
         error ? reject(withKind(error, 'wrong-state')) : resolve(),
       ),
     );
@@ -199,48 +227,78 @@ class AgentVM {
     });
   }
 
-  /** @returns {Boot} */
+  /**
+   * @param {string | readonly string[]} command
+   * @param {import('./index').SpawnOptions} options
+   */
+  #spawn(command, options) {
+    const request = requestOf(command, options);
+    const started = this.#whenStarted(({ sandbox }) => sandbox.spawn(request, options.signal));
+    return unlessAborted(started, options.signal);
+  }
+
   #launch() {
-    const { mounts, persistentRoot, persistentRootDir, sandboxOptions } = this.#options;
+    const { persistentRoot, sandboxOptions, debug } = this.#options;
     const program = new Program();
-    const root = persistentRoot ? prepareRoot(program, persistentRootDir, mounts) : undefined;
-    const options = [
-      '--workdir=/',
-      `--net=${this.#options.network ? 'open' : 'none'}`,
-      `--rate-limit=${Math.ceil(this.#options.networkRateLimit)}`,
-      ...Object.entries(mounts).map(([guest, host]) =>
-        guest === '/workspace' ? `--workspace=${host}` : `--mount=${host}:${guest}:rw`,
-      ),
-      ...(root?.options ?? []),
-      ...sandboxOptions,
-    ];
-    const sandbox = new Sandbox(program, options, Boolean(this.#options.debug));
+    const root = persistentRoot ? prepareRoot(program, this.#options) : undefined;
+    const flags = [...flagsOf(this.#options), ...(root?.options ?? []), ...sandboxOptions];
+    const sandbox = new OwnedSandbox(program, flags, Boolean(debug));
+    const boot = this.#begin(sandbox, async () => {
+      await sandbox.ready;
+      this.#lastName = sandbox.name;
+      await this.#configure(boot, sandbox);
+    });
+    boot.rootDirectory = root?.directory;
+    sandbox.ended.then((reason) => this.#endByItself(boot, reason));
+    return boot;
+  }
+
+  /**
+   * The sandbox keeps the policy that it has.
+   * @param {string} name
+   */
+  #join(name) {
+    const program = new Program();
+    const boot = this.#begin(new Sandbox(program, name), async () => {
+      const { state } = await program.json(['status', name]);
+      if (state !== 'running') await program.json([state === 'paused' ? 'resume' : 'start', name]);
+      boot.hasPolicy = true;
+    });
+    return boot;
+  }
+
+  /**
+   * @param {Sandbox} sandbox
+   * @param {() => Promise<void>} prepare
+   */
+  #begin(sandbox, prepare) {
     /** @type {Boot} */
     const boot = {
       sandbox,
       shell: new Shell(sandbox),
-      started: sandbox.ready
-        .then(() => this.#configure(boot))
-        .catch(async (error) => {
+      started: prepare().then(
+        () => {
+          boot.isReady = true;
+        },
+        async (error) => {
           await this.#end(boot);
           throw withKind(error);
-        }),
+        },
+      ),
       queue: Promise.resolve(),
       hasPolicy: false,
       isReady: false,
-      rootDirectory: root?.directory,
     };
     this.#whyEnded = undefined;
-    sandbox.ended.then((reason) => this.#endByItself(boot, reason));
     return boot;
   }
 
   /**
    * No program runs in the guest until the rules hold, and no port is open.
    * @param {Boot} boot
+   * @param {OwnedSandbox} sandbox
    */
-  async #configure(boot) {
-    const { sandbox } = boot;
+  async #configure(boot, sandbox) {
     const { mac, interactive, network: hasNetwork } = this.#options;
 
     if (hasNetwork) sandbox.request('net-add', { rules: this.#rules, replace: true });
@@ -253,28 +311,27 @@ class AgentVM {
       const command = ['ip', 'link', 'set', 'dev', 'eth0', 'address', mac];
       await sandbox.program.output(['exec', sandbox.name, '--user=0', '--', ...command]);
     }
-    await boot.shell.probe();
-    if (interactive) this.#openTerminal(boot);
-    boot.isReady = true;
+    if (interactive) this.#openTerminal(boot, sandbox);
   }
 
   /**
    * Given this program's terminal as its standard error, agentvm-kvm copies the size from it.
    * @param {Boot} boot
+   * @param {OwnedSandbox} sandbox
    */
-  #openTerminal(boot) {
-    const { program, name } = boot.sandbox;
+  #openTerminal(boot, sandbox) {
+    const { program, name } = sandbox;
     const stderr = process.stderr.isTTY ? 'inherit' : 'pipe';
-    const child = program.spawn(['exec', name, '--tty', '--quiet'], stderr);
+    const child = program.spawn(['exec', name, '--tty', '--quiet'], { stderr });
     const resize = () => child.kill('SIGWINCH');
 
     boot.keyboard = child.stdin;
-    child.stdout.on('data', (data) => this.onStdout?.(data));
-    child.stderr?.on('data', (data) => this.onStderr?.(data));
+    child.stdout.on('data', (bytes) => this.onStdout?.(bytes));
+    child.stderr?.on('data', (bytes) => this.onStderr?.(bytes));
     process.stderr.on('resize', resize);
     ending(child)
       .then(
-        (status) => (status === SHELL_FAILED && !boot.sandbox.isAlive() ? boot.sandbox.ended : ''),
+        (status) => (status === SHELL_FAILED && !sandbox.isAlive() ? sandbox.ended : ''),
         (error) => String(error),
       )
       .then((reason) => {
@@ -287,9 +344,16 @@ class AgentVM {
   #end(boot) {
     if (this.#boot === boot) {
       this.#boot = undefined;
-      this.#stopping = boot.sandbox.stop().finally(() => (this.#stopping = undefined));
+      boot.stopped = boot.sandbox.stop(this.#endError());
+      this.#stopping = boot.stopped.finally(() => (this.#stopping = undefined));
     }
-    return boot.sandbox.ended;
+    return boot.stopped;
+  }
+
+  /** For what was under way as the VM ended. */
+  #endError() {
+    if (this.#whyEnded) return errorOf('host-failure', this.#whyEnded);
+    return errorOf('wrong-state', 'the VM was stopped');
   }
 
   /**
@@ -311,19 +375,25 @@ class AgentVM {
   /**
    * @template T
    * @param {(boot: Boot) => Promise<T>} task
+   * @param {Boot} boot
+   */
+  async #whenStarted(task, boot = this.#current()) {
+    const requireRunning = () => {
+      if (this.#boot !== boot) throw this.#endError();
+    };
+    await boot.started;
+    requireRunning();
+    return task(boot).finally(requireRunning);
+  }
+
+  /**
+   * The same, once the tasks before it have ended.
+   * @template T
+   * @param {(boot: Boot) => Promise<T>} task
    */
   async #enqueue(task) {
     const boot = this.#current();
-    const whileRunning = () => {
-      if (this.#boot === boot) return;
-      if (this.#whyEnded) throw errorOf('host-failure', this.#whyEnded);
-      throw errorOf('wrong-state', 'the VM was stopped');
-    };
-    const turn = boot.queue.then(async () => {
-      await boot.started;
-      whileRunning();
-      return task(boot).finally(whileRunning);
-    });
+    const turn = boot.queue.then(() => this.#whenStarted(task, boot));
     boot.queue = turn.catch(() => {});
     return turn;
   }

@@ -11,6 +11,10 @@ def test_commands_and_terminals(agentvm):
     run_suite(agentvm, "commands")
 
 
+def test_streams_files_and_the_workspace(kept):
+    run_suite(kept, "streams")
+
+
 def test_persistent_roots(agentvm, tmp_path):
     run_suite(agentvm, "root", str(busybox_root(tmp_path / "busybox.tar")))
 

@@ -16,6 +16,9 @@ test('a bad option is named', () => {
     [{ mounts: 'src' }, /Invalid mounts/],
     [{ mounts: { data: '.' } }, /Invalid mount: 'data'/],
     [{ mounts: { '/data': 7 } }, /Invalid mount: 7/],
+    [{ mount: {} }, /Invalid options: 'mount' is not one of mounts/],
+    [{ mounts: { '/data': { path: '.', readonly: true } } }, /Invalid mount: 'readonly'/],
+    [{ spare: '1h' }, /Invalid spare/],
     [{ mac: '01:00:00:00:00:01' }, /Invalid mac/],
     [{ networkRateLimit: -1 }, /Invalid networkRateLimit/],
     [{ timeout: '5s' }, /Invalid timeout/],
@@ -31,6 +34,7 @@ test('a bad rule throws at once', () => {
   const vm = new AgentVM();
   for (const [change, message] of [
     [{ direction: 'up' }, /rule r1: Invalid direction/],
+    [{ host: 'a.test' }, /Invalid rule: 'host'/],
     [{ protocol: 'icmp' }, /Invalid protocol/],
     [{ action: undefined }, /Invalid action/],
     [{ port: 65536 }, /Invalid port/],
@@ -72,6 +76,28 @@ test('a VM that is not started refuses work, and stops at once', async () => {
   await assert.rejects(new AgentVM({ network: false }).setupNetwork(), { kind: 'usage' });
   await assert.rejects(vm.snapshotRoot(), /not started/);
   await vm.stop();
+});
+
+test('a bad or unknown option of a command is named', async () => {
+  const vm = new AgentVM();
+  for (const [call, message] of [
+    [() => vm.exec('true', { workdir: '/' }), /options of exec: 'workdir' is not one of cwd/],
+    [() => vm.exec('true', { env: { A: 1 } }), /Invalid value of A/],
+    [() => vm.exec('true', { env: { 'A=': '' } }), /Invalid env/],
+    [() => vm.run('true', { stdin: 1 }), /Invalid stdin/],
+    [() => vm.run('true', { encoding: 'latin1' }), /Invalid encoding/],
+    [() => vm.run('true', { signal: 'SIGINT' }), /Invalid signal/],
+    [() => vm.run([]), /Invalid command/],
+    [() => vm.spawn('true', { stdin: '' }), /options of spawn: 'stdin'/],
+    [() => vm.spawn('true', { terminal: { rows: 0, columns: 80 } }), /Invalid terminal/],
+    [() => vm.files.read('a\0'), /Invalid path/],
+    [() => vm.workspace.undo({ since: 'a' }), /options of undo: 'since'/],
+    [() => vm.workspace.diff(), /no \/workspace mount/],
+    [() => AgentVM.connect('a', { mounts: {} }), /options of connect: 'mounts'/],
+  ]) {
+    await assert.rejects(call, { kind: 'usage', message });
+  }
+  await assert.rejects(AgentVM.connect('absent'), { kind: 'not-found' });
 });
 
 test('a start that fails says why, and leaves nothing', async () => {

@@ -17,6 +17,11 @@ export async function use(): Promise<void> {
   vm.setFirewall({ rules: [{ ...rule, protocol: 'icmp' }] });
   // @ts-expect-error: a forward needs both ports
   await vm.addPortForward({ hostPort: 8080 });
+  const text: string = (await vm.run(['cat'], { stdin: 'a', env: { A: 'b' } })).stdout;
+  const size: number = (await vm.files.stat(await vm.files.read(text, 'utf8'))).size;
+  await (await AgentVM.connect('box', { timeout: size })).workspace.undo({ paths: [text] });
+  // @ts-expect-error: the option is cwd
+  await vm.run('true', { workdir: '/' });
   // @ts-expect-error: a command is one string
   await vm.exec(['true']);
   await vm.stop().catch((error: AgentVMError) => {

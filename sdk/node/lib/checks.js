@@ -1,7 +1,7 @@
 // Checks of the caller's arguments. Each throws a TypeError that names the argument.
 'use strict';
 
-const { inspect } = require('node:util');
+const { inspect, types } = require('node:util');
 const { withKind } = require('./errors');
 
 /**
@@ -53,4 +53,25 @@ function text(what, value) {
   throw invalid(what, value, 'a string with no NUL');
 }
 
-module.exports = { amount, invalid, oneOf, requireObject, text };
+/**
+ * An option that is misspelt must not be passed over.
+ * @param {string} what
+ * @param {object} value
+ * @param {string[]} known
+ */
+function requireOptions(what, value, known) {
+  requireObject(what, value);
+  const unknown = Object.keys(value).find((name) => !known.includes(name));
+  if (unknown !== undefined) throw invalid(what, unknown, `one of ${known.join(', ')}`);
+}
+
+/**
+ * @param {string} what
+ * @param {unknown} value
+ */
+function data(what, value) {
+  if (typeof value === 'string' || types.isUint8Array(value)) return value;
+  throw invalid(what, value, 'a string or a Uint8Array');
+}
+
+module.exports = { amount, data, invalid, oneOf, requireObject, requireOptions, text };

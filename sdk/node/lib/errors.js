@@ -25,4 +25,30 @@ function withKind(error, kind = 'host-failure') {
   return marked;
 }
 
-module.exports = { errorOf, withKind };
+/**
+ * As Node's own functions reject.
+ * @param {AbortSignal} signal
+ */
+function abortError(signal) {
+  const error = errorOf('aborted', 'The operation was aborted');
+  return Object.assign(error, { name: 'AbortError', code: 'ABORT_ERR', cause: signal.reason });
+}
+
+/**
+ * Rejects as soon as `signal` is aborted, though `promise` goes on.
+ * @template T
+ * @param {Promise<T>} promise
+ * @param {AbortSignal | undefined} signal
+ * @returns {Promise<T>}
+ */
+function unlessAborted(promise, signal) {
+  if (!signal) return promise;
+  return new Promise((resolve, reject) => {
+    const abort = () => reject(abortError(signal));
+    if (signal.aborted) abort();
+    signal.addEventListener('abort', abort);
+    promise.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
+  });
+}
+
+module.exports = { abortError, errorOf, unlessAborted, withKind };

@@ -4,7 +4,7 @@
 const net = require('node:net');
 const dgram = require('node:dgram');
 const { once } = require('node:events');
-const { invalid, oneOf, requireObject } = require('./checks');
+const { invalid, oneOf, requireOptions } = require('./checks');
 const { withKind } = require('./errors');
 
 const GUEST = '192.168.127.3';
@@ -78,7 +78,7 @@ function targets(remote, inbound, coversLoopback) {
  * @param {boolean} hostLoopback
  */
 function ruleLines(rule, hostLoopback) {
-  requireObject('rule', rule);
+  requireOptions('rule', rule, ['id', 'direction', 'protocol', 'remote', 'port', 'action']);
   const inbound = oneOf('direction', rule.direction, ['in', 'out']) === 'in';
   const protocol = oneOf('protocol', rule.protocol, ['tcp', 'udp']);
   const action = oneOf('action', rule.action, ['allow', 'deny']);
@@ -95,7 +95,7 @@ function ruleLines(rule, hostLoopback) {
  * @param {boolean} hostLoopback  without it, only a rule for the gateway itself opens the loopback
  */
 function firewallLines(firewall, hostLoopback) {
-  requireObject('firewall', firewall);
+  requireOptions('firewall', firewall, ['default', 'rules']);
   const { default: otherwise = 'allow', rules = [] } = firewall;
   if (!Array.isArray(rules)) throw invalid('rules', rules, 'an array');
   const lines = rules.flatMap((rule, index) => {
@@ -117,7 +117,7 @@ function firewallLines(firewall, hostLoopback) {
  * @returns {import('..').PortForward}
  */
 function completeForward(given) {
-  requireObject('port forward', given);
+  requireOptions('port forward', given, ['hostPort', 'guestPort', 'guestHost', 'protocol', 'bind']);
   return {
     hostPort: portNumber('hostPort', given.hostPort),
     guestPort: portNumber('guestPort', given.guestPort),

@@ -4,6 +4,7 @@
 const childProcess = require('node:child_process');
 const fs = require('node:fs');
 const path = require('node:path');
+const readline = require('node:readline');
 const { errorOf, withKind } = require('./errors');
 
 const NAME = 'agentvm-kvm';
@@ -33,6 +34,12 @@ function locate() {
   );
 }
 
+/** This process's, as it is now, for a program that may run in another directory. */
+function environment() {
+  const { AGENTVM_HOME } = process.env;
+  return { ...process.env, ...(AGENTVM_HOME && { AGENTVM_HOME: path.resolve(AGENTVM_HOME) }) };
+}
+
 /**
  * The error that the program's last line tells of.
  * @param {string} stderr
@@ -43,16 +50,25 @@ function failure(stderr, kind = 'host-failure') {
 }
 
 /**
- * The kind that a command with --json has printed as it failed. One that was killed printed none.
+ * What a command with --json has printed. One that was killed may have printed nothing whole.
  * @param {string} stdout
- * @returns {import('..').ErrorKind | undefined}
  */
-function printedKind(stdout) {
+function printed(stdout) {
   try {
-    return JSON.parse(stdout).kind;
+    return JSON.parse(stdout);
   } catch {
     return undefined;
   }
+}
+
+/**
+ * Reads lines of JSON, and keeps the latest.
+ * @param {import('node:stream').Readable} stream
+ */
+function lastJson(stream) {
+  let last = '';
+  readline.createInterface({ input: stream }).on('line', (line) => (last = line));
+  return () => printed(last);
 }
 
 /**
@@ -68,7 +84,13 @@ function capture(stream, limit = MAX_BUFFER) {
     if (size < limit) chunks.push(chunk.subarray(0, limit - size));
     size += chunk.length;
   });
-  return { text: () => Buffer.concat(chunks).toString(), wasCut: () => size > limit };
+  const bytes = () => Buffer.concat(chunks);
+  return {
+    bytes,
+    text: () => bytes().toString(),
+    wasCut: () => size > limit,
+    ended: new Promise((resolve) => stream.on('close', resolve)),
+  };
 }
 
 /**
@@ -84,19 +106,20 @@ function ending(child) {
 
 class Program {
   #file = locate();
-  #env = { ...process.env };
+  #env = environment();
 
   /**
    * In a session of its own, so that Ctrl-C is for this program to act on.
    * @param {string[]} args
-   * @param {'pipe' | 'inherit'} stderr
+   * @param {{ stderr?: 'pipe' | 'inherit', moreStreams?: number, cwd?: string }} options
    */
-  spawn(args, stderr = 'pipe') {
+  spawn(args, { stderr = 'pipe', moreStreams = 0, cwd } = {}) {
     try {
       const child = childProcess.spawn(this.#file, args, {
         env: this.#env,
         detached: true,
-        stdio: ['pipe', 'pipe', stderr],
+        cwd,
+        stdio: ['pipe', 'pipe', stderr, ...Array(moreStreams).fill('pipe')],
       });
       child.stdin?.on('error', () => {}); // its exit status tells more than EPIPE does
       return /** @type {childProcess.ChildProcessWithoutNullStreams} */ (child);
@@ -106,15 +129,15 @@ class Program {
   }
 
   /**
+   * From the root directory, so that a relative path counts from the top of a workspace.
    * @param {string[]} args
    * @param {string} input
-   * @param {number} [maxBuffer]
    */
-  async run(args, input = '', maxBuffer) {
-    const child = this.spawn(args);
+  async run(args, input = '') {
+    const child = this.spawn(args, { cwd: '/' });
     const ended = ending(child);
     if (!child.pid) await ended; // it has no streams, and this gives the reason
-    const [out, err] = [capture(child.stdout, maxBuffer), capture(child.stderr, maxBuffer)];
+    const [out, err] = [capture(child.stdout), capture(child.stderr)];
     child.stdin.end(input);
     const status = await ended;
     return { status, stdout: out.text(), stderr: err.text(), wasCut: out.wasCut() || err.wasCut() };
@@ -131,7 +154,19 @@ class Program {
   }
 
   /**
-   * The same with --json, for the methods that must be synchronous. It takes a few milliseconds.
+   * The same with --json.
+   * @param {string[]} args
+   * @param {string} [resultField]  with it, the output is a result, whatever the exit status
+   */
+  async json([command, ...rest], resultField) {
+    const { status, stdout, stderr } = await this.run([command, '--json', ...rest]);
+    const value = printed(stdout);
+    if (status === 0 || (resultField && value?.[resultField])) return value;
+    throw failure(stderr, value?.kind);
+  }
+
+  /**
+   * For the methods that must be synchronous. It takes a few milliseconds.
    * @param {string[]} args
    * @param {string} input
    */
@@ -146,8 +181,8 @@ class Program {
       },
     );
     if (status === 0) return stdout;
-    throw error && !stderr ? withKind(error) : failure(stderr, printedKind(stdout));
+    throw error && !stderr ? withKind(error) : failure(stderr, printed(stdout)?.kind);
   }
 }
 
-module.exports = { Program, capture, ending, failure };
+module.exports = { Program, capture, ending, failure, lastJson };

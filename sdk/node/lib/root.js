@@ -75,15 +75,20 @@ function hidingOptions(directory, hostPaths) {
 
 /**
  * @param {import('./program').Program} program
- * @param {string | undefined} given
- * @param {Record<string, string>} mounts
+ * @param {ReturnType<typeof import('./options').resolveOptions>} options
  */
-function prepareRoot(program, given, mounts) {
-  const wanted = given ?? defaultDirectory(mounts['/workspace']);
+function prepareRoot(program, { persistentRootDir, workspace, mounts }) {
+  const wanted = persistentRootDir ?? defaultDirectory(workspace);
   fs.mkdirSync(wanted, { recursive: true, mode: 0o700 });
   const directory = fs.realpathSync(wanted);
   const name = `node-${digest(directory)}`;
-  const options = [`--name=${name}`, ...hidingOptions(directory, Object.values(mounts))];
+  const options = [
+    `--name=${name}`,
+    ...hidingOptions(
+      directory,
+      mounts.map(({ host }) => host),
+    ),
+  ];
   const marker = path.join(directory, MARKER);
 
   if (!fs.lstatSync(marker, { throwIfNoEntry: false })) {

@@ -1,12 +1,95 @@
-// One boot of a sandbox. `agentvm-kvm hold` ends it when this process closes a pipe, or dies.
+// A running sandbox that somebody else owns, and one that this process owns.
 'use strict';
 
 const readline = require('node:readline');
-const { errorOf } = require('./errors');
+const { Command } = require('./command');
+const { abortError, errorOf } = require('./errors');
 const { capture, ending, failure } = require('./program');
 
+/** @typedef {<T>(task: (sandbox: Sandbox) => Promise<T>) => Promise<T>} WithSandbox */
+
 class Sandbox {
-  name = '';
+  /** @type {Set<Command>} */
+  #commands = new Set();
+
+  /**
+   * @param {import('./program').Program} program
+   * @param {string} name
+   */
+  constructor(program, name) {
+    this.program = program;
+    this.name = name;
+  }
+
+  /**
+   * @param {object} request
+   * @param {AbortSignal} [signal]
+   */
+  async spawn(request, signal) {
+    const command = await Command.start(this.program, this.name, request, signal);
+    const forget = () => this.#commands.delete(command);
+    this.#commands.add(command);
+    command.wait().then(forget, forget);
+    return command;
+  }
+
+  /**
+   * @param {AbortSignal} [signal]
+   * @returns {AsyncGenerator<import('..').SandboxEvent>}
+   */
+  async *events(signal) {
+    if (signal?.aborted) throw abortError(signal);
+    const child = this.program.spawn(['events', this.name, '--json']);
+    const ended = ending(child);
+    if (!child.pid) await ended;
+    const stderr = capture(child.stderr);
+    const end = () => child.kill();
+    signal?.addEventListener('abort', end);
+    try {
+      for await (const line of readline.createInterface({ input: child.stdout })) {
+        const event = JSON.parse(line);
+        if (event.error) throw errorOf(event.kind, event.error);
+        yield event;
+      }
+      const status = await ended;
+      if (signal?.aborted) throw abortError(signal);
+      if (status !== 0) throw failure(stderr.text());
+    } finally {
+      signal?.removeEventListener('abort', end);
+      end();
+    }
+  }
+
+  /**
+   * A request of the control protocol, which has taken effect on return.
+   * @param {string} request
+   * @param {object} fields
+   */
+  request(request, fields = {}) {
+    this.program.outputSync(['request', this.name], JSON.stringify({ request, ...fields }));
+  }
+
+  isAlive() {
+    try {
+      this.request('status');
+      return true;
+    } catch {
+      return false;
+    }
+  }
+
+  /**
+   * Ends the commands that were started through this object.
+   * @param {Error} why
+   */
+  async stop(why) {
+    for (const command of this.#commands) command.abandon(why);
+    await Promise.allSettled(Array.from(this.#commands, (command) => command.wait()));
+  }
+}
+
+/** `agentvm-kvm hold` ends it when this process closes a pipe, or dies. */
+class OwnedSandbox extends Sandbox {
   #holder;
   #isStopping = false;
 
@@ -16,7 +99,7 @@ class Sandbox {
    * @param {boolean} debug
    */
   constructor(program, options, debug) {
-    this.program = program;
+    super(program, '');
     this.#holder = program.spawn(['hold', '--no-config', '--json', ...options]);
     const stderr = capture(this.#holder.stderr);
     const lines = readline.createInterface({ input: this.#holder.stdout });
@@ -52,30 +135,14 @@ class Sandbox {
     }
   }
 
-  /**
-   * A request of the control protocol, which has taken effect on return.
-   * @param {string} request
-   * @param {object} fields
-   */
-  request(request, fields = {}) {
-    this.program.outputSync(['request', this.name], JSON.stringify({ request, ...fields }));
-  }
-
-  isAlive() {
-    try {
-      this.request('status');
-      return true;
-    } catch {
-      return false;
-    }
-  }
-
-  async stop() {
+  /** @param {Error} why */
+  async stop(why) {
     this.#isStopping = true;
+    const abandoned = super.stop(why);
     if (this.name) this.#holder.stdin.end();
     else this.#holder.kill(); // it reads nothing until the sandbox has started
-    await this.ended;
+    await Promise.all([abandoned, this.ended]);
   }
 }
 
-module.exports = { Sandbox };
+module.exports = { OwnedSandbox, Sandbox };

@@ -2,10 +2,10 @@
 // leaves its exported variables, PWD among them, in a file of the guest's for the next to read.
 'use strict';
 
-const { failure } = require('./program');
+const { randomUUID } = require('node:crypto');
+const { decoded, requestOf, variables } = require('./requests');
 
-const STATE = '/dev/shm/.agentvm-shell';
-const OUR_FAILURE = 125;
+const CANNOT_RUN = 126;
 
 /** @param {string} text */
 function quote(text) {
@@ -13,63 +13,70 @@ function quote(text) {
 }
 
 /**
- * One compound command, which the shell reads whole before it runs any of it.
- * @param {string} command
- * @param {string[]} inherited  variables that every new shell gets, though one may have been unset
+ * The steps that give one command a directory and variables of its own.
+ * @param {import('..').ExecOptions} options
  */
-function script(command, inherited) {
-  const save = `{ export PWD; export -p >|${STATE}; } 2>/dev/null`;
-  const enter = 'set -- "$OLDPWD"; cd "$PWD" || cd /; OLDPWD=$1; set --';
-  const restore = `unset ${inherited.join(' ')}; command . ${STATE}; ${enter}`;
+function overrides({ cwd, env }) {
   const steps = [
-    'exec </dev/null',
-    `if [ -s ${STATE} ]; then ${restore}; fi >/dev/null 2>&1`,
-    `trap ${quote(save)} EXIT`,
-    `eval ${quote(command)}`,
-    '{ set +x -- $?; } 2>/dev/null',
-    save, // again, as the command may have set a trap of its own
-    'exit $1',
+    ...(cwd ? [`cd -- ${quote(cwd.startsWith('/') ? cwd : `./${cwd}`)}`] : []),
+    ...variables(env).map((pair) => `command export ${quote(pair)}`),
   ];
-  return `{ ${steps.join('; ')}; }\n`;
+  return steps.map((step) => `${step} || exit ${CANNOT_RUN}`);
 }
 
 class Shell {
   #sandbox;
-  #path = '/bin/sh';
-  /** @type {string[]} */
-  #inherited = [];
+  #state = `/dev/shm/.agentvm-shell-${randomUUID()}`; // several may be connected to one sandbox
+  /** @type {string[] | undefined} the variables that every new shell gets */
+  #inherited;
 
   /** @param {import('./sandbox').Sandbox} sandbox */
   constructor(sandbox) {
     this.#sandbox = sandbox;
   }
 
-  /** Prefers bash: scripts written for BusyBox use `source` and `[[`, which dash lacks. */
-  async probe() {
-    const { program, name } = this.#sandbox;
-    const probe = 'command -v bash || echo /bin/sh; export -p';
-    const answer = await program.output(['exec', name, '--', '/bin/sh', '-c', probe]);
-    this.#path = answer.split('\n', 1)[0];
-    this.#inherited = Array.from(answer.matchAll(/^export ([A-Za-z_]\w*)=/gm), (match) => match[1]);
-  }
-
   /**
    * @param {string} command
    * @param {import('..').ExecOptions} options
-   * @returns {Promise<import('..').ExecResult>}
    */
-  async run(command, { timeout, maxBuffer }) {
-    const { program, name } = this.#sandbox;
-    const limit = timeout ? [`--timeout=${Math.ceil(timeout)}ms`] : [];
-    const { status, stdout, stderr, wasCut } = await program.run(
-      ['exec', name, '--quiet', ...limit, '--', this.#path, '-s'],
-      script(command, this.#inherited),
-      maxBuffer,
-    );
-    if (status === null || (status === OUR_FAILURE && !this.#sandbox.isAlive())) {
-      throw failure(stderr);
-    }
-    return { stdout: stdout.trim(), stderr, exitCode: status, ...(wasCut && { truncated: true }) };
+  async run(command, options) {
+    const { timeout, signal, encoding } = options;
+    this.#inherited ??= await this.#probe(signal);
+    const request = requestOf(this.#script(command, options, this.#inherited), { timeout });
+    const started = await this.#sandbox.spawn(request, signal);
+    const result = decoded(await started.collect(options), encoding);
+    return encoding === 'buffer' ? result : { ...result, stdout: result.stdout.trim() };
+  }
+
+  /** @param {AbortSignal | undefined} signal */
+  async #probe(signal) {
+    const probe = await this.#sandbox.spawn({ argv: ['/bin/sh', '-c', 'export -p'] }, signal);
+    const listing = (await probe.collect({})).stdout.toString();
+    return Array.from(listing.matchAll(/^export ([A-Za-z_]\w*)=/gm), (match) => match[1]);
+  }
+
+  /**
+   * The command comes first, as `history` shows the start of the script.
+   * @param {string} command
+   * @param {import('..').ExecOptions} options
+   * @param {string[]} inherited  an earlier command may have unset one
+   */
+  #script(command, options, inherited) {
+    const own = overrides(options);
+    const save = own.length ? ':' : `{ export PWD; export -p >|${this.#state}; } 2>/dev/null`;
+    const enter = 'set -- "$1" "$OLDPWD"; cd "$PWD" || cd /; OLDPWD=$2';
+    const restore = `unset ${inherited.join(' ')}; command . ${this.#state}; ${enter}`;
+    return [
+      `set -- ${quote(command)}`,
+      ...(options.stdin === undefined ? ['exec </dev/null'] : []),
+      `if [ -s ${this.#state} ]; then ${restore}; fi >/dev/null 2>&1`,
+      ...own,
+      `trap ${quote(save)} EXIT`,
+      'eval "set --; $1"',
+      '{ set +x -- $?; } 2>/dev/null',
+      save, // again, as the command may have set a trap of its own
+      'exit $1',
+    ].join('; ');
   }
 }
 
