@@ -10,8 +10,7 @@
 
 #define DENIALS_SHOWN 5
 #define PROGRESS_PERIOD_NS (2 * NS_PER_S)
-#define UNATTENDED_MAX 64 /* beyond it the oldest is killed: a model need never come back to one   \
-                           */
+#define UNATTENDED_MAX 64 /* then the oldest is killed: a model need never return to one */
 
 struct running {
     TAILQ_ENTRY(running) entry;

@@ -92,7 +92,8 @@ class Files {
       },
     );
     if (exitCode !== 0) {
-      const message = reason ?? stderr.subarray(0, 1024).toString();
+      const said = reason ?? stderr.subarray(0, 1024).toString();
+      const message = said.replace(/\p{Cc}/gu, '\ufffd'); // so that it cannot drive a terminal
       throw errorOf(KINDS[exitCode] ?? 'host-failure', message || `${argv[0]} has failed`);
     }
     if (truncated) throw errorOf('usage', `${argv[1]} is over 256 MiB: use files.download`);

@@ -58,7 +58,7 @@ class Watch:
             outcome = self._process.outcome()
             reason = outcome.reason or self._complaint.decode(errors="replace")
             raise (NotFoundError if outcome.exit_code == TOOL_NOT_FOUND else HostError)(
-                reason or f"the watch has ended with status {outcome.exit_code}"
+                f"the watch has ended with status {outcome.exit_code}: {reason!r}"
             )
         *lines, self._unfinished = self._unfinished.split(b"\n")
         if len(self._unfinished) > LINE_MAX:
