@@ -308,7 +308,7 @@ int cli_parse(struct invocation *invocation, struct caller *caller, int argc, ch
     if (!invocation->command && parser.words.count && !options->help)
         report_unknown_subcommand(&parser);
     if (parser.failed)
-        return -1;
+        return error_as(err, ERROR_USAGE);
     if (options->help || options->version)
         return 0;
     if (!invocation->command)
