@@ -13,11 +13,13 @@ cli_handler cli_snapshot_save, cli_snapshot_restore, cli_snapshot_list, cli_snap
     cli_fork;
 cli_handler cli_status, cli_inspect, cli_list, cli_ps;
 cli_handler cli_logs;
+cli_handler cli_ssh_config, cli_ssh_proxy;
 cli_handler cli_hold, cli_events, cli_request, cli_spawn;
 cli_handler cli_mcp;
 cli_handler cli_diff, cli_apply, cli_discard, cli_cp, cli_image_export;
 cli_handler cli_history, cli_undo;
-cli_handler cli_image_pull, cli_image_import, cli_image_list, cli_image_remove, cli_image_prune;
+cli_handler cli_image_pull, cli_image_build, cli_image_import, cli_image_list, cli_image_remove,
+    cli_image_prune;
 cli_handler cli_net_allow, cli_net_deny, cli_net_remove, cli_net_list, cli_net_on, cli_net_off,
     cli_net_limit;
 cli_handler cli_forward_add, cli_forward_remove, cli_forward_list;

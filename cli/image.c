@@ -3,6 +3,7 @@
 #include "cli/cli.h"
 #include "cli/commands.h"
 #include "cli/print.h"
+#include "core/dockerfile/build.h"
 #include "core/images.h"
 #include "image/reference.h"
 
@@ -21,6 +22,43 @@ int cli_image_pull(const struct invocation *invocation, struct error *err)
 {
     return report_stored(invocation,
                          images_pull(invocation->caller, cli_operand(invocation, 0), err));
+}
+
+static const char *find_dockerfile(struct pool *pool, const char *given, const char *context,
+                                   struct error *err)
+{
+    const char *docker = pool_format(pool, "%s/Dockerfile", context);
+    const char *podman = pool_format(pool, "%s/Containerfile", context);
+
+    if (given)
+        return *given == '/' ? given
+                             : pool_format(pool, "%s/%s",
+                                           (char *)pool_adopt(pool, getcwd(NULL, 0)) ?: ".", given);
+    if (access(docker, F_OK) == 0)
+        return docker;
+    if (access(podman, F_OK) == 0)
+        return podman;
+    return AS_NULL(
+        error_of(err, ERROR_NOT_FOUND, "%s has no Dockerfile: name one with --file", context));
+}
+
+/* The context stands for the workspace, so that its config files give their hides and rules. */
+int cli_image_build(const struct invocation *invocation, struct error *err)
+{
+    struct options flags = invocation->options;
+    struct pool *pool = invocation->pool;
+    struct plan plan;
+
+    if (options_set(pool, &flags, OPTION_ROW(spec.workspace), cli_operand(invocation, 0) ?: ".",
+                    NULL, err) < 0)
+        return -1;
+
+    const char *context = flags.spec.workspace;
+    const char *path = find_dockerfile(pool, flags.dockerfile, context, err);
+    if (!path || plan_make(invocation->caller, &plan, &flags, false, err) < 0)
+        return -1;
+    return report_stored(invocation, dockerfile_build(invocation->caller, path, context, flags.tag,
+                                                      plan.effective, err));
 }
 
 int cli_image_import(const struct invocation *invocation, struct error *err)

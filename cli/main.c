@@ -28,6 +28,15 @@ static void show(const char *text, size_t size)
     text_print(stderr, text, size);
 }
 
+/* It is cut to fit, as a line that has wrapped could not be erased. */
+static void progress(const char *line, size_t size)
+{
+    char text[256];
+
+    text_escape(text, MIN(sizeof(text), terminal_size().ws_col), line, size);
+    fprintf(stderr, "\r\033[K%s", text);
+}
+
 static int dispatch(const struct invocation *invocation, struct error *err)
 {
     if (invocation->options.help)
@@ -48,6 +57,7 @@ int main(int argc, char **argv)
 
     fill_standard_streams();
     signal(SIGCHLD, SIG_DFL); /* were it ignored, no child could be waited for */
+    caller.progress = isatty(STDERR_FILENO) ? progress : NULL;
     if (terminal_can_ask()) {
         caller.confirm = prompt_confirm;
         caller.ask = prompt_for_letter;

@@ -1,7 +1,7 @@
 /*
  * Which sandbox a name on the command line means. A person may abbreviate: by the runner, or by the
  * start of the name. A program must not reach another sandbox because its own is gone, so --name
- * takes no prefix, and --json no abbreviation at all.
+ * takes no prefix, and --json and the commands for programs no abbreviation at all.
  */
 #include "base/fd.h"
 #include "base/text.h"
@@ -61,6 +61,12 @@ static struct texts find_by_prefix(struct pool *pool, struct texts all, const ch
     return found;
 }
 
+static bool is_for_program(const struct invocation *invocation)
+{
+    return invocation->options.json ||
+           texts_have(TEXTS("events", "request", "spawn"), invocation->command->name);
+}
+
 const char *cli_expand_name(const struct invocation *invocation, const char *typed,
                             struct error *err)
 {
@@ -69,7 +75,7 @@ const char *cli_expand_name(const struct invocation *invocation, const char *typ
 
     if (record_check_name(typed, err) < 0)
         return NULL;
-    if (invocation->options.json || exists(typed))
+    if (is_for_program(invocation) || exists(typed))
         return typed;
     if (sandboxes_names(pool, &all, err) < 0)
         return NULL;

@@ -8,6 +8,7 @@
 #include "core/review/review.h"
 #include "core/sandboxes.h"
 #include "core/spares.h"
+#include "proto/image_path.h"
 
 /* `run IMAGE` is Docker's form, in which the image's entrypoint and command apply. */
 static int take_image(struct pool *pool, struct options *flags, const char *image,
@@ -53,6 +54,10 @@ static int plan_run(const struct invocation *invocation, struct plan *plan, stru
     if ((image && take_image(invocation->pool, &flags, image, err) < 0) ||
         plan_make(invocation->caller, plan, &flags, is_shell, err) < 0)
         return -1;
+    /* As a container's, it is what each later start runs too. */
+    if (image && flags.detach && !flags.tty && plan->launch.name &&
+        !sandboxes_record(invocation->pool, plan->launch.name, &(struct error){0}))
+        plan->launch.command = launch_command(invocation->pool, plan->effective, invocation->rest);
     return flags.rm && plan->launch.name ? hold_for_removal(invocation->pool, plan, err) : 0;
 }
 
@@ -69,7 +74,8 @@ int cli_run_timed(const struct invocation *invocation, struct phases *phases, st
         return cli_agent(invocation, err);
 
     const char *name = plan.launch.name, *kept = invocation->options.rm ? NULL : name;
-    uint64_t spare = name ? 0 : plan.effective->spare;
+    bool is_built = reference_is_dockerfile(plan.effective->spec.image ?: "");
+    uint64_t spare = name || is_built ? 0 : plan.effective->spare;
     if (name && invocation->options.spare)
         return error_usage(err, "--spare is for throwaways, and the sandbox %s is kept", name);
     if (plan.effective->detach && !kept)
@@ -79,6 +85,8 @@ int cli_run_timed(const struct invocation *invocation, struct phases *phases, st
     if ((spare ? spares_launch : launch_sandbox)(caller, &plan.launch, &lease, err) < 0)
         return -1;
     *phases = lease.phases;
+    if (plan.launch.command) /* the start has run it */
+        return 0;
 
     int status =
         session_run(caller, lease.name, kept, plan_command(caller->pool, &plan, invocation->rest),

@@ -51,6 +51,7 @@ const struct spelling command_spellings[] = {
     {"image ls", "image list"},
     {"rmi", "image remove"},
     {"image rm", "image remove"},
+    {"build", "image build"},
     {"pull", "image pull"},
     {"import", "image import"},
     {"export", "image export"},
@@ -73,7 +74,7 @@ const struct spelling command_spellings[] = {
     {"stats", .advice = "`agentvm-kvm status NAME` describes a sandbox"},
     {"wait", .advice = "`agentvm-kvm events NAME` tells when a job or the sandbox ends"},
     {"rename", .advice = "`agentvm-kvm fork NAME NEW` makes a copy under another name"},
-    {"compose", .advice = "Docker's own can start sandboxes, through the OCI runtime: see images.md in the manual"},
+    {"compose", .advice = "Docker's own can start sandboxes, through the OCI runtime: see engines.md in the manual"},
     {NULL},
 };
 
@@ -82,6 +83,8 @@ const struct spelling option_spellings[] = {
     {"--volume", "mount", .translate = translate_volume},
     {"--network", "net", .translate = translate_network},
     {"-f", "follow"},
+    {"-f", "file"},
+    {"-t", "tag"},
     {"--privileged", .advice = IS_ROOT},
     {"--cap-add", .advice = IS_ROOT},
     {"--security-opt", .advice = IS_ROOT},

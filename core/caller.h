@@ -12,7 +12,8 @@ struct caller {
     bool reaps; /* a throwaway's supervisor may be its child, which saves a fork */
     /* All optional. The texts may be a guest's, and are not escaped. */
     void (*tell)(const char *line);
-    void (*show)(const char *text, size_t size); /* as it comes: output, or a file to approve */
+    void (*show)(const char *text, size_t size);     /* as it comes: output, or a file to approve */
+    void (*progress)(const char *line, size_t size); /* it replaces the last, and 0 erases that */
     bool (*confirm)(const char *question);
     /* The letter that answers it, in lower case: 0 for none, '?' for more, and EOF at the end. */
     int (*ask)(const char *question);

@@ -9,8 +9,10 @@
 #include "base/hash.h"
 #include "base/paths.h"
 #include "base/spawn.h"
+#include "core/dockerfile/build.h"
 #include "core/review/review.h"
 #include "core/settings.h"
+#include "proto/image_path.h"
 #include "spec/state.h"
 
 #define RETRY_US 5000 /* while another process starts, stops or removes the same sandbox */
@@ -31,6 +33,18 @@ const char *launch_name_for(struct pool *pool, const char *workspace)
             stem[length++] = *at;
     return pool_format(pool, "%s-%010llx", length ? stem : "sandbox",
                        (unsigned long long)hash >> 24);
+}
+
+struct options *launch_inherit(struct pool *pool, const struct options *options)
+{
+    struct texts inherited = TEXTS("cpus", "memory", "accel", "kernel", "without-landlock", "cold",
+                                   "net", "allow", "drop-preset", "rate-limit", "host-port");
+    struct options users = *options, *chosen = pool_alloc(pool, sizeof(*chosen));
+
+    FOR_EACH (name, inherited)
+        options_move(options_find(name), &users, chosen);
+    OPTION_SET(chosen, spec.user, "0");
+    return chosen;
 }
 
 const struct command *launch_command(struct pool *pool, const struct options *options,
@@ -99,6 +113,18 @@ static bool needs_existing(enum launch_mode mode)
     return mode == LAUNCH_START || mode == LAUNCH_UPDATE || mode == LAUNCH_INSPECT;
 }
 
+/* The supervisor can pull or import a new sandbox's image, but not build it. */
+static int build_root(struct caller *caller, struct launch_order *order, struct error *err)
+{
+    const struct record *record = order->record;
+
+    if (order->root || !reference_is_dockerfile(record_spec(caller->pool, record)->image))
+        return 0;
+    order->root =
+        dockerfile_resolve_image(caller, layers_resolve(caller->pool, &record->layers), err);
+    return order->root ? 0 : -1;
+}
+
 /* The lock is ours, so the sandbox is stopped, suspended or new. The lock goes to its supervisor.
  */
 static int start_stopped(struct caller *caller, const struct launch *launch, struct lease *lease,
@@ -137,7 +163,8 @@ static int start_stopped(struct caller *caller, const struct launch *launch, str
     order.record->is_spare = launch->spare;
     if (mode == LAUNCH_UPDATE)
         return state_write_record(dir, order.record, err);
-    if (spawn_supervisor(caller, lease, err) < 0 ||
+    if ((!stored && build_root(caller, &order, err) < 0) ||
+        spawn_supervisor(caller, lease, err) < 0 ||
         connection_request(&lease->owner, &(struct request){REQUEST_LAUNCH, .launch = &order},
                            &(struct fd_list){2, {dir, *lock}}, err) < 0)
         return -1;

@@ -22,7 +22,7 @@ struct launch {
     enum launch_mode mode;
     const char *name; /* not for a throwaway, unless it is a container's */
     struct change change;
-    const struct command *command;   /* of LAUNCH_CREATE and LAUNCH_UPDATE: the main one; or NULL */
+    const struct command *command;   /* the main one, for a new sandbox or LAUNCH_UPDATE; or NULL */
     const char *project;             /* from where config files were looked for; or NULL */
     struct texts config_directories; /* of the files in `change` */
     const char *root;                /* an image made from --image, for a new sandbox to stand on */
@@ -60,6 +60,9 @@ int launch_kept(struct caller *caller, const struct launch *launch, struct error
 int launch_start(struct caller *caller, const char *name, struct error *err);
 int launch_if_suspended(struct caller *caller, const char *name, struct error *err);
 
+/* Of `options`, those for the machine and the network: what a sandbox of our own making inherits.
+ */
+struct options *launch_inherit(struct pool *pool, const struct options *options);
 /* The main command that these `options` and `argv` ask for, or NULL. */
 const struct command *launch_command(struct pool *pool, const struct options *options,
                                      struct texts argv);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <fnmatch.h>
 #include <string.h>
 
 #include "base/util.h"
@@ -15,4 +16,14 @@ static inline bool reference_is_path(const char *text)
         if (length > strlen(endings[i]) && !strcmp(text + length - strlen(endings[i]), endings[i]))
             return true;
     return *text == '/' || *text == '.';
+}
+
+/* Whether that file is to be built, by the names that Docker's and Podman's users give to such. */
+static inline bool reference_is_dockerfile(const char *text)
+{
+    const char *slash = strrchr(text, '/');
+
+    return reference_is_path(text) && slash &&
+           fnmatch("?(*.)@(Docker|Container)file?([-._]!(?(*.)@(tar?(.*)|tgz)))", slash + 1,
+                   FNM_EXTMATCH | FNM_CASEFOLD) == 0;
 }

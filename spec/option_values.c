@@ -1,6 +1,7 @@
 #include "spec/option_values.h"
 
 #include <inttypes.h>
+#include <sys/stat.h>
 
 #include "base/text.h"
 #include "proto/image_path.h"
@@ -142,9 +143,20 @@ static OPTION_PARSER(parse_host_directory)
 
 static OPTION_PARSER(parse_image)
 {
-    if (*input->text == '~' || reference_is_path(input->text))
-        return option_parse_host_path(input, field, err);
-    return option_parse_text(input, field, err);
+    struct stat file;
+
+    if (texts_have(TEXTS("Dockerfile", "Containerfile"), input->text))
+        return error_set(err, "%s is no image's name: write ./%s for the file", input->text,
+                         input->text);
+    if (*input->text != '~' && !reference_is_path(input->text))
+        return option_parse_text(input, field, err);
+    if (option_parse_host_path(input, field, err) < 0)
+        return -1;
+    /* A guest could aim one at another project, whose files would then be built into its image. */
+    if (reference_is_dockerfile(*(const char **)field) &&
+        lstat(option_locate(input, input->text), &file) == 0 && S_ISLNK(file.st_mode))
+        return error_set(err, "%s is a link: name the Dockerfile itself", input->text);
+    return 0;
 }
 
 /* clang-format off */

@@ -27,6 +27,9 @@ struct options {
     /* Of single commands of ours. */
     struct texts removals;
     const char *base, *title, *output, *to, *since, *tail;
+    struct texts build_arguments;
+    const char *dockerfile, *tag, *target;
+    bool no_cache;
     uint64_t runs, parallel, max_output, max_wait;
     bool resume, update, draft, quiet, json, force, stat, patch, follow, stopped, all,
         with_workspace, help, version;

@@ -191,10 +191,10 @@ static int install_and_launch(struct caller *caller, struct agent *agent, struct
     const struct runner *runner = &agent->runner;
     struct plan *plan = &agent->plan;
     const char *name = plan->launch.name;
+    const struct options *options = plan_users_options(caller->pool, plan);
     bool renews = plan->flags->update;
 
-    if (install_image(caller, &installation, runner, plan_users_options(caller->pool, plan), renews,
-                      err) < 0)
+    if (install_image(caller, &installation, runner, options, renews, err) < 0)
         return -1;
 
     /* Looked at under the lock: a first use in another terminal may just have made it. */
@@ -204,7 +204,8 @@ static int install_and_launch(struct caller *caller, struct agent *agent, struct
 
     plan->launch.root = installation.image;
     if (launch(caller, agent, registry, err) < 0 ||
-        (exists && (renews || !had) && install_in_place(caller, name, runner, err) < 0))
+        (exists && (renews || !had) &&
+         install_in_place(caller, name, runner, options, installation.image, err) < 0))
         return -1;
     return install_record(caller->pool, name, runner, registry, err);
 }

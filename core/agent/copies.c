@@ -57,6 +57,8 @@ static enum format format_of(const char *path, enum format otherwise)
 struct source {
     const char *path;  /* within the guest's home */
     const char *shown; /* where the user has it */
+    const char *on_host;
+    const struct source *parent; /* NULL for one that the runner names */
     bool is_settings;
     int fd; /* O_PATH */
     struct stat status;
@@ -209,24 +211,85 @@ static int is_wanted(const struct dirent *entry)
 static void add_tree(struct copies *copies, struct keys *keys, const struct source *tree,
                      unsigned depth);
 
+static bool is_part_of_skill(struct pool *pool, const char *path)
+{
+    for (char *at = pool_format(pool, "%s", path); *at; *strrchr(at, '/') = '\0')
+        if (access(pool_format(pool, "%s/SKILL.md", at), F_OK) == 0)
+            return true;
+    return false;
+}
+
+static bool holds_link(struct pool *pool, const char *target, const struct source *link)
+{
+    for (const struct source *above = link->parent; above; above = above->parent)
+        if (paths_is_within(pool_adopt(pool, paths_resolve(above->on_host)), target))
+            return true;
+    return false;
+}
+
+/*
+ * Why a link is not followed, or NULL. The user links skills and commands into their directory.
+ * Links further down came with someone's skill, and may aim at any file of the user's.
+ */
+static const char *objection_to_link(struct keys *keys, const struct source *link,
+                                     const char *target, const struct stat *status)
+{
+    bool is_instructions = fnmatch("*.@(md|toml)", target, FNM_EXTMATCH | FNM_CASEFOLD) == 0;
+    bool is_users_own = !link->parent->parent && (S_ISDIR(status->st_mode) || is_instructions);
+
+    if (writable_by_guest(keys->given, &keys->runner->options.spec, link->on_host))
+        return "it is a link into a share, where the guest can change it";
+    if (holds_link(keys->pool, target, link))
+        return "it is a link to a directory that holds it";
+    return is_users_own || is_part_of_skill(keys->pool, target)
+               ? NULL
+               : "it is a link to what is no part of a skill";
+}
+
+/* One to a neighbour works in the guest as it is. */
+static bool stays_link(const struct source *link, const char *text)
+{
+    return !strchr(text, '/') && strcmp(text, "..") != 0 &&
+           faccessat(link->parent->fd, text, F_OK, 0) == 0;
+}
+
+/* Makes `link` into what it leads to, and returns that file's path. Or else it is dealt with. */
+static const char *follow_link(struct copies *copies, struct keys *keys, struct source *link)
+{
+    char text[PATH_MAX] = "";
+
+    if (readlinkat(link->fd, "", text, sizeof(text) - 1) > 0 && stays_link(link, text)) {
+        add(copies, keys->pool, link, S_IFLNK, must_format("%s", text), strlen(text));
+        return NULL;
+    }
+    source_close(link);
+
+    const char *target = source_open(link, AT_FDCWD, link->on_host, 0)
+                             ? pool_adopt(keys->pool, realpath(fd_path(link->fd).text, NULL))
+                             : NULL;
+    const char *objection = target ? objection_to_link(keys, link, target, &link->status)
+                                   : "it is a link that leads nowhere";
+    if (objection)
+        leave_out(copies, keys, link, objection);
+    return objection ? NULL : target;
+}
+
 static void add_entry(struct copies *copies, struct keys *keys, const struct source *parent,
                       const char *name, unsigned depth)
 {
     AUTO_FREE char *path = must_format("%s/%s", parent->path, name);
     AUTO_FREE char *shown = must_format("%s/%s", parent->shown, name);
-    AUTO_SOURCE struct source entry = {.path = path, .shown = shown};
-    char target[PATH_MAX];
-    ssize_t length;
+    AUTO_FREE char *on_host = must_format("%s/%s", parent->on_host, name);
+    AUTO_SOURCE struct source entry = {path, shown, on_host, .parent = parent};
 
     if (!source_open(&entry, parent->fd, name, O_NOFOLLOW))
-        leave_out(copies, keys, &entry, strerror(errno));
-    else if (S_ISDIR(entry.status.st_mode))
+        return leave_out(copies, keys, &entry, strerror(errno));
+
+    const char *target = S_ISLNK(entry.status.st_mode) ? follow_link(copies, keys, &entry) : path;
+    if (target && S_ISDIR(entry.status.st_mode))
         add_tree(copies, keys, &entry, depth + 1);
-    else if (S_ISREG(entry.status.st_mode))
-        add_file(copies, keys, &entry, format_of(path, PROSE));
-    else if ((length = readlinkat(entry.fd, "", target, sizeof(target))) > 0)
-        add(copies, keys->pool, &entry, S_IFLNK, must_format("%.*s", (int)length, target),
-            (size_t)length);
+    else if (target && S_ISREG(entry.status.st_mode))
+        add_file(copies, keys, &entry, format_of(target, format_of(path, PROSE)));
 }
 
 static void add_tree(struct copies *copies, struct keys *keys, const struct source *tree,
@@ -305,7 +368,7 @@ static void add_named(struct copies *copies, struct keys *keys, const char *path
     static const char in_share[] = "it is in a share, where the guest can change it";
     const char *on_host = locate(keys->pool, keys->runner, path);
     enum format format = format_of(path, OPAQUE);
-    AUTO_SOURCE struct source source = {path, .shown = shorten(keys->pool, on_host)};
+    AUTO_SOURCE struct source source = {path, shorten(keys->pool, on_host), .on_host = on_host};
     bool exists = source_open(&source, AT_FDCWD, on_host, 0);
     struct error err;
 

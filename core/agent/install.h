@@ -24,9 +24,10 @@ int install_image(struct caller *caller, struct installation *installation,
 void installation_end(struct installation *installation);
 #define AUTO_INSTALLATION __attribute__((cleanup(installation_end)))
 
-/* For a kept sandbox, whose disk is only good on top of the very image that it was made on. */
+/* For a kept sandbox, whose disk is only good on top of the very image that it was made on.
+ * `options` and `image` are for a throwaway that downloads for it, if that takes a password. */
 int install_in_place(struct caller *caller, const char *sandbox, const struct runner *runner,
-                     struct error *err);
+                     const struct options *options, const char *image, struct error *err);
 
 /* Notes that the sandbox has the runner, as it is now described. */
 int install_record(struct pool *pool, const char *sandbox, const struct runner *runner,

@@ -7,53 +7,51 @@ trap 'rm -rf "$HOME"' EXIT
 export HOME DEBIAN_FRONTEND=noninteractive PATH="/usr/local/bin:$PATH"
 export npm_config_update_notifier=false npm_config_audit=false npm_config_fund=false
 authorities=/usr/local/share/agentvm-npm-authorities.pem
-
-has() {
-    command -v "$1" >/dev/null
-}
-
-install_from_distribution() {
-    if has apt-get; then
-        set -- -qq -y --no-install-recommends -o Dpkg::Use-Pty=0 "$@"
-        apt-get install "$@" || { apt-get -qq update && apt-get install "$@"; }
-        apt-get clean
-    elif has apk; then
-        apk add --no-cache "$@"
-    else
-        echo "The image has neither apt nor apk with which to install $*." >&2
-        return 1
-    fi
-}
+supported_node=24 # with long-term support until April 2028
 
 # Standard input has those that the host's npm trusts, if it has its own.
 take_authorities() {
     mkdir -p "${authorities%/*}"
     cat >"$authorities"
-    [ ! -s "$authorities" ] || export CURL_CA_BUNDLE="$authorities"
+    [ -s "$authorities" ] || return 0
+    cat "$authorities" /etc/ssl/certs/ca-certificates.crt >"$HOME/bundle" 2>/dev/null || :
+    export CURL_CA_BUNDLE="$HOME/bundle"
 }
 
+has_node() {
+    has npm && node -e "process.exit(+(parseInt(process.versions.node) < $1))"
+}
+
+# The releases are for glibc.
+find_node_release() {
+    [ -e /lib64/ld-linux-x86-64.so.2 ] &&
+        { has curl || install_from_distribution curl ca-certificates; } &&
+        curl -fsS --connect-timeout 15 "$1/SHASUMS256.txt" | grep 'linux-x64\.tar\.gz$' >"$HOME/sum"
+}
+
+# Its headers are a third of it, and node-gyp fetches its own.
 install_node_release() {
-    has curl || install_from_distribution curl ca-certificates
-    release=https://nodejs.org/dist/latest-v$1.x
-    curl -fsS "$release/SHASUMS256.txt" | grep 'linux-x64\.tar\.gz$' >"$HOME/sum"
     read -r _ archive <"$HOME/sum"
     echo "Fetching $archive"
-    curl -fsS -o "$HOME/$archive" "$release/$archive"
-    (cd "$HOME" && sha256sum -c sum)
+    curl -fsS -o "$HOME/$archive" "$1/$archive"
+    (cd "$HOME" && sha256sum -c sum >/dev/null)
     rm -rf /usr/local/lib/node_modules/npm
-    tar -xzf "$HOME/$archive" -C /usr/local --strip-components=1 --no-same-owner
+    tar -xzf "$HOME/$archive" -C /usr/local --strip-components=1 --no-same-owner \
+        "${archive%.tar.gz}/bin" "${archive%.tar.gz}/lib"
     hash -r
 }
 
-# provide_node MAJOR. With 0, any version will do, and the distribution's is taken.
+# provide_node MAJOR, which is the least that will do. install.c looks for the line of the fallback.
 provide_node() {
-    if has npm && node -e "process.exit(+(parseInt(process.versions.node) < $1))"; then
-        return 0
-    elif [ "$1" = 0 ]; then
-        echo "Installing Node from the distribution"
-        install_from_distribution nodejs npm
+    ! has_node "$1" || return 0
+    release=https://nodejs.org/dist/latest-v$(($1 > supported_node ? $1 : supported_node)).x
+    if find_node_release "$release"; then
+        install_node_release "$release"
     else
-        install_node_release "$1"
+        echo "Installing the distribution's Node"
+        install_from_distribution nodejs npm
+        has_node "$1" || { echo "Its Node is older than $1." && return 1; }
+        echo "fallback $(node --version)"
     fi
 }
 
@@ -63,7 +61,19 @@ configure_npm() {
     [ -z "$1" ] || npm config set --global "registry=$1"
 }
 
+# log_in KEY, for this step alone. The password is a placeholder, which the host's proxy replaces.
+log_in() {
+    echo "$1=$AGENTVM_NPM_PASSWORD" >"$HOME/.npmrc"
+    cat "$SSL_CERT_FILE" "$authorities" >"$HOME/bundle"
+    export npm_config_cafile="$HOME/bundle"
+}
+
+# Each of these takes npm's flags, then "--", then the packages.
 install_packages() {
-    echo "Installing $*"
-    npm install --global --prefix /usr/local --ignore-scripts=false --fetch-retries=1 -- "$@"
+    echo "Installing from npm"
+    npm install --global --prefix /usr/local --ignore-scripts=false --fetch-retries=1 "$@"
+}
+
+download_packages() {
+    npm install --global --prefix "$HOME/unused" --ignore-scripts --fetch-retries=1 "$@"
 }

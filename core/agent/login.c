@@ -2,8 +2,8 @@
 
 #include "core/agent/credentials.h"
 #include "core/agent/install.h"
-#include "core/agent/script.h"
 #include "core/config.h"
+#include "core/script.h"
 
 int login_begin(struct caller *caller, struct login *login, const char *name,
                 const struct options *flags, struct texts arguments, struct error *err)
@@ -41,11 +41,11 @@ int login_finish(struct caller *caller, const struct login *login, struct error 
 {
     const struct runner *runner = &login->runner;
     const struct script read = {.text = "cat ~/\"$1\" 2>/dev/null || :",
-                                .argument = runner->login_file};
+                                .arguments = TEXTS(runner->login_file)};
     char *content = script_run(caller, login->lease.name, &read, err);
 
     if (content && strlen(content) == SCRIPT_OUTPUT_MAX)
-        return error_set(err, "~/%s is too large to be a login", read.argument);
+        return error_set(err, "~/%s is too large to be a login", runner->login_file);
     if (!content || credentials_store(runner, content, err) < 0)
         return -1;
     caller_notice(caller, "%s is logged in. The login stays on the host: guests get placeholders",

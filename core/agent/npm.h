@@ -1,12 +1,23 @@
-/* Where npm packages come from on this host. A project's .npmrc and the environment have no say. */
+/*
+ * Where npm packages come from on this host. A project's .npmrc has no say, and the environment
+ * only gives a password that the user's own file refers to.
+ */
 #pragma once
 
 #include "base/error.h"
 #include "base/pool.h"
 
 struct npm_settings {
-    const char *registry;    /* NULL: npm's own default */
-    const char *authorities; /* the content of the "cafile", or NULL */
+    const char *registry;             /* with no password in it. NULL: npm's own default */
+    const char *cafile, *authorities; /* its path and its content, or NULL */
+
+    /* NULL if the registry needs none. */
+    const struct npm_login {
+        const char *key;    /* of npm's setting, as in //HOST/PATH/:_authToken */
+        const char *value;  /* which no guest may see */
+        const char *server; /* HOST:PORT */
+    } * login;
+    bool withholds_login; /* there is one, but a placeholder cannot work there */
 };
 
 /* `settings` starts zeroed. */

@@ -17,8 +17,8 @@
 static const struct {
     const char *name, *text;
 } built_in[] = {
-    {"claude", text_claude}, {"codex", text_codex},      {"opencode", text_opencode},
-    {"pi", text_pi},         {RUNNER_SHELL, text_shell},
+    {"claude", text_claude},     {"codex", text_codex}, {"gemini", text_gemini},
+    {"opencode", text_opencode}, {"pi", text_pi},       {RUNNER_SHELL, text_shell},
 };
 
 static bool consists_of(const char *text, const char *characters)

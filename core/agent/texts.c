@@ -1,14 +1,13 @@
 #include "core/agent/texts.h"
 
-#define EMBED(symbol, file)                                                                        \
-    __asm__(".pushsection .rodata\n.globl " #symbol "\n.hidden " #symbol "\n" #symbol              \
-            ":\n.incbin \"core/agent/" file "\"\n.byte 0\n.popsection")
+#include "base/embed.h"
 
-EMBED(text_claude, "runners/claude.conf");
-EMBED(text_codex, "runners/codex.conf");
-EMBED(text_opencode, "runners/opencode.conf");
-EMBED(text_pi, "runners/pi.conf");
-EMBED(text_shell, "runners/shell.conf");
-EMBED(text_install, "install.sh");
-EMBED(text_start, "start.sh");
-EMBED(text_note, "note.md");
+EMBED(text_claude, "core/agent/runners/claude.conf");
+EMBED(text_codex, "core/agent/runners/codex.conf");
+EMBED(text_gemini, "core/agent/runners/gemini.conf");
+EMBED(text_opencode, "core/agent/runners/opencode.conf");
+EMBED(text_pi, "core/agent/runners/pi.conf");
+EMBED(text_shell, "core/agent/runners/shell.conf");
+EMBED(text_install, "core/agent/install.sh");
+EMBED(text_start, "core/agent/start.sh");
+EMBED(text_note, "core/agent/note.md");

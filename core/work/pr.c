@@ -2,6 +2,7 @@
 
 #include "base/program.h"
 #include "base/text.h"
+#include "core/work/submodules.h"
 #include "core/work/summary.h"
 #include "core/work/worktree.h"
 
@@ -9,6 +10,7 @@
 /* What lies between these is ours to write again. The rest of a description is the user's. */
 #define SECTION_START "<!-- agentvm-kvm -->"
 #define SECTION_END "<!-- /agentvm-kvm -->"
+#define NO_GH "pull requests need GitHub's gh: install it, and run `gh auth login`"
 #define SUBJECT "%<(100,trunc)%s"
 #define LISTED_COMMITS_MAX 50
 
@@ -49,7 +51,7 @@ static char *gh(struct pool *pool, const struct pull *pull, struct texts words, 
 
     int output = program_run(&(struct program){argv.items, .input = input, .directory = "/"}, err);
     if (output < 0 && err->code == ENOENT)
-        error_set(err, "pull requests need GitHub's gh: install it, and run `gh auth login`");
+        error_set(err, NO_GH);
     else if (output < 0)
         error_wrap(err, "gh pr %s", *words.items);
     return program_text(pool, output, err);
@@ -97,7 +99,7 @@ static int find_open(struct pool *pool, struct pull *pull, const char *branch, s
     return 0;
 }
 
-/* Whatever can go wrong with nothing pushed, goes wrong here. */
+/* Whatever should stop the push goes wrong here. Trouble with gh does not. */
 static int consider(const struct publication *work, struct repository *repository,
                     struct error *err)
 {
@@ -117,9 +119,16 @@ static int consider(const struct publication *work, struct repository *repositor
     struct pull *pull = POOL_COPY(
         work->pool, (struct pull){repository->name, "unchanged", .repository = repository});
     APPEND(work->pool, work->pulls, pull);
-    if (check_remote(work->pool, repository, work->flags->force, err) < 0)
+    const char *submodule;
+    if (check_remote(work->pool, repository, work->flags->force, err) < 0 ||
+        submodules_find_unpushed(work->pool, repository, &submodule, err) < 0)
         return -1;
-    return find_open(work->pool, pull, branch, err);
+    if (submodule)
+        caller_warn(work->caller,
+                    "warning: the submodule %s has commits that you must push yourself", submodule);
+    if (find_open(work->pool, pull, branch, err) < 0)
+        pull->trouble = pool_format(work->pool, "%s", err->text);
+    return 0;
 }
 
 /* A branch that was rewritten replaces what we pushed last, and nothing that others have added. */
@@ -224,7 +233,9 @@ static int push_and_open(const struct publication *work, struct pull *pull, stru
         ticket_save(work->ticket, err) < 0)
         return -1;
     if (!text_equals(earlier, pull->repository->pushed))
-        pull->outcome = "updated";
+        pull->outcome = pull->trouble ? "pushed" : "updated";
+    if (pull->trouble)
+        return 0;
     if (!pull->url && create(work, pull, err) < 0)
         return -1;
     pull->repository->pull_request = pull->url;
@@ -245,6 +256,21 @@ static int update(const struct publication *work, struct pull *pull, struct erro
                                                                                              : -1;
 }
 
+/* Who has no gh opens pull requests in some other way. A gh that fails is an error. */
+static int report_trouble(const struct publication *work, struct error *err)
+{
+    FOR_EACH (pull, *work->pulls) {
+        if (!pull->trouble)
+            continue;
+        if (strcmp(pull->trouble, NO_GH) != 0)
+            return error_set(err, "all is pushed, but %s has no pull request: %s", pull->name,
+                             pull->trouble);
+        caller_notice(work->caller, "%s is pushed, but " NO_GH, work->ticket->branch);
+        break;
+    }
+    return 0;
+}
+
 int pulls_publish(struct caller *caller, const char *sandbox, const struct options *flags,
                   struct pulls *pulls, struct error *err)
 {
@@ -263,9 +289,9 @@ int pulls_publish(struct caller *caller, const char *sandbox, const struct optio
         if (push_and_open(&work, pull, err) < 0)
             return error_wrap(err, "%s", pull->name);
     FOR_EACH (pull, *pulls)
-        if (update(&work, pull, err) < 0)
+        if (!pull->trouble && update(&work, pull, err) < 0)
             return error_wrap(err, "%s", pull->name);
     if (!pulls->count)
         caller_notice(caller, "no repository has a commit for %s yet", ticket.branch);
-    return 0;
+    return report_trouble(&work, err);
 }

@@ -7,11 +7,12 @@
 
 struct pull {
     const char *name;    /* of its repository */
-    const char *outcome; /* opened, updated or unchanged */
+    const char *outcome; /* opened, updated or unchanged; or pushed, if there is no gh */
     const char *url;
 
     struct repository *repository;
-    const char *body; /* as the forge has it */
+    const char *trouble; /* why gh cannot serve it, or NULL */
+    const char *body;    /* as the forge has it */
 };
 struct pulls LIST_OF(struct pull);
 extern const struct shape pull_shape;

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "core/review/review.h"
+#include "core/work/submodules.h"
 #include "core/work/worktree.h"
 
 /* clang-format off */
@@ -105,6 +106,22 @@ static int check_worktree(struct worktree_summary summary, struct error *err)
     return 0;
 }
 
+/* Their repositories go with the worktree. */
+static int check_submodules(struct pool *pool, const struct repository *repository,
+                            struct error *err)
+{
+    const char *path;
+
+    if (submodules_find_unpushed(pool, repository, &path, err) < 0)
+        return error_wrap(err, "only --force drops %s, whose submodules cannot be read",
+                          repository->path);
+    if (path)
+        return error_set(
+            err, "the submodule %s has unpushed commits: push them, or drop them with --force",
+            path);
+    return 0;
+}
+
 int work_check_pushed(const struct ticket *ticket, struct error *err)
 {
     struct texts worktrees = {0}, entries = {0};
@@ -116,7 +133,8 @@ int work_check_pushed(const struct ticket *ticket, struct error *err)
             "a change to %s is held back: `agentvm-kvm apply %s` writes it, and --force drops it",
             held.items[0], ticket->directory);
     FOR_EACH (repository, ticket->repositories) {
-        if (check_worktree(worktree_summarize(ticket, repository), err) < 0)
+        if (check_worktree(worktree_summarize(ticket, repository), err) < 0 ||
+            check_submodules(ticket->pool, repository, err) < 0)
             return error_as(err, ERROR_REFUSED);
         APPEND(ticket->pool, &worktrees, repository->name);
     }

@@ -2,6 +2,7 @@
 
 #include "core/lifecycle.h"
 #include "core/trust.h"
+#include "core/work/submodules.h"
 #include "core/work/worktree.h"
 #include "guard/guard.h"
 #include "spec/hides.h"
@@ -13,12 +14,16 @@
 /* The host's git looks after the repository, and can write to all of its worktrees. */
 #define GIT_SETTINGS "[gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n"
 
-static int add_repositories(struct ticket *ticket, struct texts repositories, const char *base,
-                            struct error *err)
+static int add_repositories(struct caller *caller, struct ticket *ticket, struct texts repositories,
+                            const char *base, struct error *err)
 {
+    size_t earlier = ticket->repositories.count;
+
     FOR_EACH (given, repositories)
         if (worktree_add(ticket, given, base, err) < 0 || ticket_save(ticket, err) < 0)
             return -1;
+    for (size_t i = earlier; i < ticket->repositories.count; i++)
+        submodules_check_out(caller, ticket->repositories.items[i]);
     if (!ticket->repositories.count)
         return error_of(err, ERROR_NOT_FOUND,
                         "there is no ticket '%s' yet: name its repositories after it",
@@ -135,7 +140,7 @@ const char *work_start(struct caller *caller, struct agent *agent, const char *t
 
     size_t earlier = ticket.repositories.count;
     if (plan(caller, agent, &ticket, *flags, err) == 0 &&
-        add_repositories(&ticket, repositories, flags->base, err) == 0 &&
+        add_repositories(caller, &ticket, repositories, flags->base, err) == 0 &&
         start(caller, agent, &ticket, err) == 0)
         return ticket.directory;
     undo(&ticket, earlier);

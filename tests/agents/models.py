@@ -1,4 +1,4 @@
-"""A stand-in for Anthropic's and OpenAI's APIs, and for their token endpoints.
+"""A stand-in for Anthropic's, OpenAI's and Google's APIs, and for their token endpoints.
 
 Its model has one idea: to run COMMAND with whichever shell tool it is offered, and then to say so.
 """
@@ -87,6 +87,16 @@ def openai_events(request: Json) -> Iterator[Json]:
     }
 
 
+def gemini_answer(request: Json) -> Json:
+    is_done = "functionResponse" in json.dumps(request["contents"][-1])
+    part: Json = {"text": ANSWER}
+    if request.get("generationConfig", {}).get("responseMimeType") == "application/json":
+        part = {"text": json.dumps({"complexity_reasoning": "", "complexity_score": 1})}
+    elif "run_shell_command" in json.dumps(request.get("tools")) and not is_done:
+        part = {"functionCall": {"name": "run_shell_command", "args": {"command": COMMAND}}}
+    return {"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}
+
+
 def handler(seen: list[Request], issuer: Issuer) -> type[http.server.BaseHTTPRequestHandler]:
     """Appends to `seen` each request that it answers."""
 
@@ -119,6 +129,15 @@ def handler(seen: list[Request], issuer: Issuer) -> type[http.server.BaseHTTPReq
                 events = model(json.loads(body))
                 stream = "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events)
                 self.answer(200, "text/event-stream", stream)
+            elif path.lower().endswith("generatecontent"):
+                seen.append(
+                    Request(self.headers["Host"], path, self.headers["x-goog-api-key"], body)
+                )
+                answer = json.dumps(gemini_answer(json.loads(body)))
+                if ":stream" in path:
+                    self.answer(200, "text/event-stream", f"data: {answer}\n\n")
+                else:
+                    self.answer(200, "application/json", answer)
             elif path == "/v1/oauth/token" and "authorization_code" in body:
                 self.answer(200, "application/json", json.dumps(SETUP_GRANT))
             elif path.endswith("/oauth/token"):

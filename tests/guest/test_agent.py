@@ -56,7 +56,7 @@ def test_a_runner_is_installed_once_with_no_shares_and_update_keeps_the_disk(sma
     (small.cwd / "private").touch()
     first = small.run("agent", "tool", "-e", "MINE=1", "--", "touch /kept; cat /version /saw")
     version, *saw = first.stdout.decode().splitlines()
-    assert b"installing\n" in first.stderr
+    assert first.stderr.endswith(b"installing tool as an image, for all projects\n")
     assert "private" not in saw and "MINE=1" not in saw and any("PATH=" in line for line in saw)
 
     (other := small.cwd.parent / "other").mkdir()
@@ -67,6 +67,14 @@ def test_a_runner_is_installed_once_with_no_shares_and_update_keeps_the_disk(sma
     assert run(small, "tool", "cat /version", cwd=other) == version
     small.run("destroy", cwd=other)
     assert run(small, "tool", "cat /version", cwd=other) != version
+
+
+def test_an_installation_has_one_line_of_progress_at_a_terminal(small):
+    describe_runner(small, "tool", "install = seq 400; printf '\\033[2Jlast'\ncommand = true\n")
+    terminal = small.terminal("agent", "tool")
+    assert terminal.wait() == 0
+    progress = terminal.unread.partition(b"all projects\r\n")[2]
+    assert rb"\x1b[2Jlast" in progress and b"\n" not in progress
 
 
 def test_a_failed_install_shows_why_and_leaves_nothing(small):

@@ -5,6 +5,7 @@ import pytest
 from tests.agents.parts import busybox_root, git, settle_in
 from tests.harness.checks import assert_nothing_is_left, start_waiting
 from tests.harness.kept import SMALL, names, refusal, shell, status
+from tests.harness.wait import wait_for
 from tests.images.make import Layout, busybox, tar
 
 
@@ -23,6 +24,13 @@ def test_run_takes_an_image_and_a_command_and_rm_leaves_nothing(kept, image):
     terminal.expect("entered ls -l")
     assert terminal.wait() == 0
     assert_nothing_is_left(kept)
+
+
+def test_a_detached_run_of_an_image_is_what_a_restart_runs_again(kept, image):
+    kept.run("run", "-d", "--name", "box", *SMALL, image, "once more")
+    wait_for(lambda: b"entered once more" in kept.run("logs", "box").stdout)
+    kept.run("restart", "box")
+    wait_for(lambda: kept.run("logs", "box").stdout.count(b"entered once more") == 2)
 
 
 def test_a_kept_sandbox_is_listed_killed_restarted_and_removed(kept):
@@ -56,7 +64,7 @@ def test_a_kept_sandbox_is_listed_killed_restarted_and_removed(kept):
 def test_a_commit_in_the_workspace_is_the_users_and_base_has_the_everyday_tools(kept):
     home = settle_in(kept)
     git(kept.cwd, "init", "-q")
-    script = """for tool in editor vi patch unzip file jq rg g++ pkg-config; do command -v $tool; done
+    script = """for tool in editor vi patch unzip file jq rg g++ pkg-config; do which $tool; done
         git commit -q --allow-empty -m One
         git config user.email local@example.test; git commit -q --allow-empty -m Two"""
     kept.run("--workspace", ".", "--", "sh", "-ec", script)

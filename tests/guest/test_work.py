@@ -114,14 +114,20 @@ def test_destroy_keeps_a_change_that_is_held_back(ticket):
     ticket.agentvm.run("discard", NAME, "--", "idle")
 
 
-def test_pr_pushes_nothing_without_gh_or_to_a_remote_that_the_guest_chose(ticket):
-    said = refusal(ticket.agentvm, "pr", NAME, env={"PATH": str(ticket.home / "bin")})
-    assert "install it, and run `gh auth login`" in said
+def test_pr_pushes_nothing_to_a_remote_that_the_guest_chose(ticket):
     origin = git(ticket.web, "remote", "get-url", "origin")
     ticket.guest("git -C web remote set-url origin https://elsewhere.test/web.git")
     assert "now pushes to https://elsewhere.test" in refusal(ticket.agentvm, "pr", NAME)
     git(ticket.web, "remote", "set-url", "origin", origin)
     assert not pushed(ticket.api) and not pushed(ticket.web)
+
+
+def test_pr_pushes_without_gh(ticket):
+    result = ticket.agentvm.run("pr", NAME, env={"PATH": str(ticket.home / "bin")})
+    assert result.stdout.split() == b"api pushed - web pushed -".split()
+    assert b"install it, and run `gh auth login`" in result.stderr
+    assert pushed(ticket.api) == git(ticket.api, "rev-parse", BRANCH)
+    assert "all is pushed, but" in refusal(ticket.agentvm, "pr", NAME, env={"GH_PULLS": "/"})
 
 
 def test_pr_opens_linked_pull_requests_for_what_changed(ticket):
@@ -185,3 +191,30 @@ def test_a_ticket_takes_up_its_branch_again_and_force_drops_work(ticket):
     assert ticket.guest(f"cd api; git log -1 --format=%s; ln -s {ticket.home} link") == "Amended"
     ticket.agentvm.run("destroy", "--force", NAME)
     assert not ticket.directory.exists() and (ticket.home / "pulls").exists()
+
+
+def test_submodules_come_from_the_clone_and_their_commits_are_not_dropped(ticket):
+    agentvm = ticket.agentvm
+    app, library, inner = (clone(agentvm.cwd, name) for name in ("app", "library", "inner"))
+    local = ["-c", "protocol.file.allow=always", "submodule", "-q"]
+    for parent, child, path in (
+        (library, inner, "in"),
+        (app, library, "lib"),
+        (app, inner, "absent"),
+    ):
+        git(parent, *local, "add", "--name", f"a.{path}", child, path)
+        git(parent, "commit", "-qm", "Add a submodule")
+    git(app, *local, "update", "--init", "--recursive")
+    git(app, "submodule", "-q", "deinit", "absent")
+    shutil.rmtree(app / ".git/modules/a.absent")
+
+    script = """cd app; cat lib/file lib/in/file; git status -s; git -C lib remote get-url origin
+        git -C lib commit -qm Mine --allow-empty; git commit -qam Bump"""
+    result = agentvm.run("work", "S-1", app, "--", "sh", "-ec", script)
+    assert result.stdout.decode().split() == ["library", "inner", str(library)]
+    assert b"app/absent stays empty" in result.stderr
+    assert b"app/lib has commits that you must push" in agentvm.run("pr", "S-1").stderr
+    assert "app/lib has unpushed commits" in refusal(agentvm, "destroy", "S-1")
+    (worktree,) = agentvm.home.glob("data/work/S-1/app")
+    git(worktree / "lib", "push", "-q", "origin", "HEAD:refs/heads/mine")
+    agentvm.run("destroy", "S-1")

@@ -29,7 +29,8 @@ def is_untouched(repository):
 @pytest.mark.parametrize("name", ["clod", "../agentvm", "x" * 17, ""])
 def test_an_unknown_runner_gets_the_choices(user, name):
     describe_runner(user, "mine", "command = true\n")
-    assert "claude, codex, opencode, pi, shell, mine, or describe" in refusal(user, "agent", name)
+    choices = "claude, codex, gemini, opencode, pi, shell, mine, or describe"
+    assert choices in refusal(user, "agent", name)
 
 
 def test_agent_needs_a_runner(user):

@@ -493,14 +493,36 @@ def test_a_subscription_does_not_go_to_a_gateway_and_the_user_is_told(user):
     assert [f"no key goes to {AT_GATEWAY}" in notice for notice in plan.notices] == [True]
 
 
-def test_links_in_a_directory_are_not_followed_and_a_large_file_stays_out(user):
+def test_a_large_file_and_a_pipe_stay_out(user):
     (skills := user.home / ".claude/skills").mkdir(parents=True)
-    (skills / "link").symlink_to("../../private")
     os.mkfifo(skills / "pipe")
-    files = {"private": "text", ".claude/skills/large": "a" * ((16 << 20) + 1)}
-    plan = user.plan("claude", *WITHOUT, files=files)
-    assert plan.files == {".claude/skills/large": None, ".claude/skills/link": "../../private"}
+    plan = user.plan("claude", *WITHOUT, files={".claude/skills/large": "a" * ((16 << 20) + 1)})
+    assert plan.files == {".claude/skills/large": None}
     assert "larger than 16 MiB" in plan.notices[0]
+
+
+def test_linked_skills_arrive_whole_but_bring_no_other_file(user):
+    (skills := user.home / ".claude/skills").mkdir(parents=True)
+    (skills / "stowed").mkdir()
+    plant(user.home, {"src/one/SKILL.md": "one", "src/two/SKILL.md": "two", "diary.md": "private"})
+    plant(user.project, {"skill/SKILL.md": "the guest's"})
+    links = {
+        skills / "one": "../../src/one",
+        skills / "stowed/SKILL.md": user.home / "src/two/SKILL.md",
+        user.home / "src/one/alias.md": "SKILL.md",
+        user.home / "src/one/theft.md": "../../diary.md",
+        user.home / "src/one/loop": "../one",
+        skills / "shared": user.project / "skill",
+        skills / "home": user.home,
+        skills / "gone": "../gone",
+    }
+    for link, target in links.items():
+        link.symlink_to(target)
+    plan = user.plan("claude", *WITHOUT)
+    arrived = {"one/SKILL.md": "one", "stowed/SKILL.md": "two", "one/alias.md": "SKILL.md"}
+    left_out = dict.fromkeys(["one/theft.md", "one/loop", "shared", "home", "gone"])
+    assert plan.files == {f".claude/skills/{k}": v for k, v in (arrived | left_out).items()}
+    assert len(plan.notices) == len(left_out)
 
 
 def test_codex_gets_a_login_with_the_claims_that_it_reads_and_no_token(user):

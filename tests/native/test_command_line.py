@@ -139,3 +139,10 @@ def test_a_runner_names_its_sandbox_in_this_project(agentvm):
     assert meant(agentvm, "claude", cwd=agentvm.cwd / "a") == "a"
     assert meant(agentvm, "--name", "claude", cwd=agentvm.cwd / "b") == "b"
     assert "name one of: a b" in refusal(agentvm, "status", "claude")
+
+
+def test_a_dockerfile_that_is_a_link_is_not_built(agentvm, tmp_path):
+    (tmp_path / "Dockerfile").write_text("FROM scratch\nCOPY . /\n")
+    (agentvm.cwd / "Dockerfile").symlink_to(tmp_path / "Dockerfile")
+    assert "is a link" in refusal(agentvm, "--image", "./Dockerfile")
+    assert "is a link" in refusal(agentvm, "build")

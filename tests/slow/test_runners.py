@@ -17,15 +17,19 @@ from tests.harness.kept import destroy_all
 from tests.harness.search import guest_holds
 from tests.harness.world import SHARED
 
-KEYS = {name: f"sk-{secrets.token_hex(16)}" for name in ["ANTHROPIC_API_KEY", "OPENAI_API_KEY"]}
+KEYS = {
+    name: f"sk-{secrets.token_hex(16)}"
+    for name in ["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY"]
+}
 SERVICES = {"api.anthropic.com", "platform.claude.com", "api.openai.com", "auth.openai.com"}
-SERVICES |= {"chatgpt.com", "gateway.test"}
+SERVICES |= {"chatgpt.com", "generativelanguage.googleapis.com", "gateway.test"}
 ISSUER = Issuer()
 
 # Each one's key, and the arguments with which it takes a task and ends.
 RUNNERS = {
     "claude": ("ANTHROPIC_API_KEY", ["--print"]),
     "codex": ("OPENAI_API_KEY", ["exec"]),
+    "gemini": ("GEMINI_API_KEY", ["--prompt"]),
     "opencode": ("ANTHROPIC_API_KEY", ["run"]),
     "pi": ("ANTHROPIC_API_KEY", ["--print"]),
 }
@@ -35,7 +39,6 @@ RUNNERS = {
 def user(world, module_agentvm):
     agentvm = world.adopt(module_agentvm)
     home = settle_in(agentvm, "2G")
-    mirrors.serve_debian(world)
     (home / ".npmrc").write_text(f"cafile={mirrors.serve_node(world)}\n")
     yield agentvm
 
@@ -56,15 +59,6 @@ def seen(world, user):
     return requests
 
 
-@pytest.fixture(scope="module")
-def flags(user, seen):
-    """Debian's Node takes longest to install, so two runners build on the image that has it."""
-    user.run("agent", "claude", "-e", "ANTHROPIC_API_KEY=", "--", "--version", timeout=INSTALL_S)
-    destroy_all(user)
-    (image,) = re.findall(r"localhost/agent:\S+", user.run("image", "list").stdout.decode())
-    return {"claude": [], "codex": ["--image", image], "opencode": ["--image", image], "pi": []}
-
-
 @pytest.fixture
 def project(user, seen, tmp_path):
     seen.clear()
@@ -78,12 +72,12 @@ def project(user, seen, tmp_path):
 
 @pytest.mark.parametrize("runner", RUNNERS)
 def test_a_runner_edits_a_file_as_root_unasked_and_resumes_after_destroy(
-    user, seen, flags, project, runner
+    user, seen, project, runner
 ):
     key, batch = RUNNERS[runner]
 
     def ask(task, *more):
-        words = ["agent", runner, *flags[runner], *more, "--", *batch, task]
+        words = ["agent", runner, *more, "--", *batch, task]
         return user.run(*words, cwd=project, env={key: KEYS[key]}, timeout=INSTALL_S).stdout
 
     assert models.ANSWER.encode() in ask("The first task")
@@ -128,16 +122,16 @@ GATEWAY_SETTINGS = {
 }
 
 
-def edit(user, flags, project, runner, *more, **options):
-    words = ["agent", runner, *flags[runner], "--", *RUNNERS[runner][1], *more, "A task"]
+def edit(user, project, runner, *more, **options):
+    words = ["agent", runner, "--", *RUNNERS[runner][1], *more, "A task"]
     user.run(*words, cwd=project, timeout=INSTALL_S, **options)
     assert (project / "edited.txt").read_text() == "root\n"
 
 
-@pytest.mark.parametrize("runner", RUNNERS)
-def test_a_gateways_key_in_the_settings_works_as_a_placeholder(user, seen, flags, project, runner):
+@pytest.mark.parametrize("runner", GATEWAY_SETTINGS)
+def test_a_gateways_key_in_the_settings_works_as_a_placeholder(user, seen, project, runner):
     plant(Path(user.env["HOME"]), GATEWAY_SETTINGS[runner])
-    edit(user, flags, project, runner)
+    edit(user, project, runner)
     assert {(request.host, request.key) for request in seen} == {("gateway.test", GATEWAY_KEY)}
     assert not guest_holds(user, GATEWAY_KEY)
 
@@ -148,13 +142,12 @@ def test_a_gateways_key_in_the_settings_works_as_a_placeholder(user, seen, flags
         ("claude", {"ANTHROPIC_BASE_URL": GATEWAY, "ANTHROPIC_AUTH_TOKEN": GATEWAY_KEY}),
         ("codex", {"OPENAI_BASE_URL": f"{GATEWAY}/v1", "OPENAI_API_KEY": GATEWAY_KEY}),
         ("opencode", {"ANTHROPIC_BASE_URL": f"{GATEWAY}/v1", "ANTHROPIC_API_KEY": GATEWAY_KEY}),
+        ("gemini", {"GOOGLE_GEMINI_BASE_URL": GATEWAY, "GEMINI_API_KEY": GATEWAY_KEY}),
     ],
-    ids=["claude", "codex", "opencode"],
+    ids=["claude", "codex", "opencode", "gemini"],
 )
-def test_an_exported_key_follows_an_exported_base_url(
-    user, seen, flags, project, runner, variables
-):
-    edit(user, flags, project, runner, env=variables)
+def test_an_exported_key_follows_an_exported_base_url(user, seen, project, runner, variables):
+    edit(user, project, runner, env=variables)
     assert {(request.host, request.key) for request in seen} == {("gateway.test", GATEWAY_KEY)}
 
 
@@ -168,13 +161,13 @@ def test_an_exported_key_follows_an_exported_base_url(
         ("pi", "anthropic", "api.anthropic.com"),
     ],
 )
-def test_an_expired_login_is_refreshed_on_the_host(user, seen, flags, project, runner, entry, host):
+def test_an_expired_login_is_refreshed_on_the_host(user, seen, project, runner, entry, host):
     grant = ISSUER.grant(-1, "sk-ant-oat01-" if entry == "anthropic" else "")
     more = {"accountId": "account", "clientId": "a-client", "scopes": []}
     login = {entry: oauth_entry(grant, **more)} if entry else codex_login(grant)
     plant(user.home, {f"state/logins/{runner}": login})
     ISSUER.requests.clear()
-    edit(user, flags, project, runner)
+    edit(user, project, runner)
     assert {(request.host, request.key) for request in seen} == {(host, ISSUER.access_token)}
     assert len(ISSUER.requests) == 1 and not guest_holds(user, ISSUER.mark)
 
@@ -199,9 +192,8 @@ def test_a_claude_subscription_stays_on_the_host(user, seen, project):
     assert models.SETUP_TOKEN.encode() not in user.run("exec", "--", "env", cwd=project).stdout
 
 
-def test_a_codex_subscription_is_reached_through_its_callback_port(world, user, flags, project):
-    codex = ["codex", *flags["codex"]]
-    terminal, asked = begin_login(user, *codex)
+def test_a_codex_subscription_is_reached_through_its_callback_port(world, user, project):
+    terminal, asked = begin_login(user, "codex")
     callback = urllib.parse.urlsplit(asked["redirect_uri"])
     for path in f"{callback.path}?code=a-code&state={asked['state']}", "/success":
         browser = world.host.connect("127.0.0.1", callback.port)
@@ -211,5 +203,5 @@ def test_a_codex_subscription_is_reached_through_its_callback_port(world, user, 
 
     login = json.loads((user.home / "state/logins/codex").read_text())
     assert login["tokens"]["refresh_token"] == ISSUER.refresh_token
-    said = user.run("agent", *codex, "--", "login", "status", cwd=project, timeout=INSTALL_S)
+    said = user.run("agent", "codex", "--", "login", "status", cwd=project, timeout=INSTALL_S)
     assert b"ChatGPT" in said.stderr and not guest_holds(user, ISSUER.mark)
