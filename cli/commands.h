@@ -52,4 +52,5 @@ const char *cli_operand_for(struct pool *pool, const char *root);
 /* A line for each, but one for all of git's own. */
 void cli_print_paths(struct pool *pool, const char *verb, struct texts paths);
 /* Says on standard error what a command was denied, and what would let it through. */
-void cli_hint_at_denials(struct caller *caller, struct denials denials, const char *kept_sandbox);
+void cli_hint_at_denials(struct caller *caller, struct denials denials, bool takes_rules,
+                         const char *running_sandbox);

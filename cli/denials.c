@@ -43,10 +43,12 @@ int cli_net_denials(const struct invocation *invocation, struct error *err)
     return table_print(&table);
 }
 
-void cli_hint_at_denials(struct caller *caller, struct denials denials, const char *kept_sandbox)
+void cli_hint_at_denials(struct caller *caller, struct denials denials, bool takes_rules,
+                         const char *running_sandbox)
 {
     size_t skipped = denials.count - MIN(denials.count, HINT_LINES_MAX);
     struct texts offered = {0};
+    bool must_be_first = false; /* behind a rule that denies a name, the traffic is still read */
 
     for (size_t i = skipped; i < denials.count; i++) {
         const struct denial *denial = denials.items[i];
@@ -55,15 +57,18 @@ void cli_hint_at_denials(struct caller *caller, struct denials denials, const ch
                       denial->rule ?: denial->detail);
         if (denial->allow && !texts_have(offered, denial->allow))
             APPEND(caller->pool, &offered, denial->allow);
+        must_be_first |= text_equals(denial->reason, "malformed");
     }
     if (skipped)
         caller_notice(caller, "denied %zu more before those", skipped);
-    if (offered.count)
-        caller_notice(caller, "to let that through, add%s",
-                      texts_join(caller->pool, offered, " --allow ", ""));
-    if (offered.count && kept_sandbox)
-        caller_notice(caller, "or give each rule to `agentvm-kvm net allow --name %s`",
-                      kept_sandbox);
+    if (offered.count && takes_rules)
+        caller_notice(caller, "to let that through, add%s%s",
+                      texts_join(caller->pool, offered, " --allow ", ""),
+                      must_be_first ? " before any --deny" : "");
+    if (offered.count && running_sandbox)
+        caller_notice(caller, "%s run `agentvm-kvm net allow --name %s%s`",
+                      takes_rules ? "or" : "to let that through,", running_sandbox,
+                      texts_join(caller->pool, offered, " ", ""));
 }
 
 /* NULL at the end of the input. A mistyped answer is asked for again, never guessed. */

@@ -29,3 +29,12 @@ bool name_normalize(char name[NET_NAME_SIZE], const void *text, size_t length)
     name[valid ? length : 0] = '\0';
     return valid;
 }
+
+bool name_of_authority(char name[NET_NAME_SIZE], const char *text, size_t length)
+{
+    size_t end = length;
+
+    while (end && text[end - 1] >= '0' && text[end - 1] <= '9')
+        end--;
+    return name_normalize(name, text, end && text[end - 1] == ':' ? end - 1 : length);
+}

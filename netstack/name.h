@@ -9,3 +9,5 @@
 
 /* Lowers the case and drops one final dot. False, and an empty name, if the text is no name. */
 bool name_normalize(char name[NET_NAME_SIZE], const void *text, size_t length);
+/* The same for host[:port]. An IPv6 literal is no name: the guest has no way to dial one. */
+bool name_of_authority(char name[NET_NAME_SIZE], const char *text, size_t length);

@@ -3,10 +3,12 @@
 #include <string.h>
 
 #include "netstack/sniff_http.h"
+#include "netstack/sniff_http2.h"
 #include "netstack/sniff_tls.h"
 
 struct sniffer {
-    struct sniff_http *http; /* once the connection is known to be that */
+    struct sniff_http *http;   /* once the connection is known to be that */
+    struct sniff_http2 *http2; /* the same. It may follow HTTP/1 */
 };
 
 enum protocol {
@@ -22,8 +24,10 @@ struct sniffer *sniffer_create(void)
 
 void sniffer_destroy(struct sniffer *sniffer)
 {
-    if (sniffer)
-        free(sniffer->http);
+    if (!sniffer)
+        return;
+    free(sniffer->http);
+    free(sniffer->http2);
     free(sniffer);
 }
 
@@ -60,6 +64,17 @@ static struct sniff_result final_claim(enum net_claim claim)
 static struct sniff_result read_some(struct sniffer *sniffer, const uint8_t *bytes, size_t size,
                                      bool ended, char *name)
 {
+    const size_t preface_size = strlen(HTTP2_PREFACE);
+
+    if (sniffer->http2)
+        return sniff_http2_read(sniffer->http2, bytes, size, name);
+    if ((!sniffer->http || sniff_http_may_switch(sniffer->http)) &&
+        memcmp(bytes, HTTP2_PREFACE, MIN(size, preface_size)) == 0) {
+        if (size < preface_size)
+            return (struct sniff_result){0};
+        sniffer->http2 = sniff_http2_create();
+        return (struct sniff_result){.cleared = preface_size};
+    }
     if (!sniffer->http && bytes[0] == TLS_HANDSHAKE) {
         enum net_claim claim;
 

@@ -1,7 +1,7 @@
 /*
- * Finds the name that a connection claims to be for: the SNI of TLS, or the Host of each HTTP
+ * Finds the name that a connection claims to be for: the SNI of TLS, or the host of each HTTP
  * request. Sites share addresses, so the address alone does not say whom the guest talks to. No
- * byte of a greeting is cleared before all of it has been read.
+ * byte of a greeting or of a request's head is cleared before all of it has been read.
  */
 #pragma once
 

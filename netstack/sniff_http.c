@@ -18,15 +18,9 @@ struct sniff_http {
 
 static const struct sniff_result invalid = {.has_claim = true, .claim = NET_CLAIM_INVALID};
 
-/* host[:port], as a name. An IPv6 literal is none: the guest has no way to dial one. */
 static bool read_authority(struct http1_text text, char *name)
 {
-    size_t length = text.length;
-
-    while (length && text.at[length - 1] >= '0' && text.at[length - 1] <= '9')
-        length--;
-    length = length && text.at[length - 1] == ':' ? length - 1 : text.length;
-    return name_normalize(name, text.at, length);
+    return name_of_authority(name, text.at, text.length);
 }
 
 /* What lies between a URL's scheme and its path, or nothing. With a user in it, it is no name. */
@@ -82,11 +76,16 @@ struct sniff_http *sniff_http_create(void)
     return must_alloc(sizeof(struct sniff_http));
 }
 
+bool sniff_http_may_switch(const struct sniff_http *http)
+{
+    return http->upgrade_asked && http->parser.state == HTTP1_BETWEEN_REQUESTS;
+}
+
 struct sniff_result sniff_http_read(struct sniff_http *http, const uint8_t *bytes, size_t size,
                                     char name[NET_NAME_SIZE])
 {
     /* Had the server declined the upgrade, it would hang up on a frame: no method starts so. */
-    if (http->upgrade_asked && http->parser.state == HTTP1_BETWEEN_REQUESTS &&
+    if (sniff_http_may_switch(http) &&
         (bytes[0] & WEBSOCKET_FINAL || bytes[0] == WEBSOCKET_TEXT || bytes[0] == WEBSOCKET_BINARY))
         return (struct sniff_result){.done = true};
 

@@ -91,6 +91,8 @@ struct tcp_connection {
     struct tcp_receiver receiver;
     struct tcp_sender sender;
     struct tcp_recovery recovery;
+    uint64_t heard_at; /* the guest's latest segment */
+    bool is_kept_alive;
 };
 
 static inline struct tcp_connection *tcp_of(struct flow *flow)

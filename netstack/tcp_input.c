@@ -97,6 +97,29 @@ static bool check_ack(struct netstack *stack, struct tcp_connection *tcp,
     return true;
 }
 
+/* 3.8.4. A probe of a closed window looks the same, but comes only while we hold bytes back. */
+static bool is_keep_alive(const struct tcp_connection *tcp, const struct tcp_segment *segment)
+{
+    const struct tcp_receiver *receiver = &tcp->receiver;
+
+    return tcp->phase == TCP_PHASE_OPEN && segment->seq == receiver->next - 1 &&
+           !tcp_segment_length(segment) && !receiver->in_order && !receiver->squeezed;
+}
+
+static void note_segment(struct netstack *stack, struct tcp_connection *tcp,
+                         const struct tcp_segment *segment)
+{
+    if (!tcp->is_kept_alive && !tcp->flow.local && is_keep_alive(tcp, segment)) {
+        uint64_t seconds = (stack->now - tcp->heard_at + NS_PER_S / 2) / NS_PER_S;
+
+        tcp->is_kept_alive = true;
+        stack_report(stack, &(struct net_report){.kind = NET_KEEP_ALIVE,
+                                                 .id = tcp->flow.id,
+                                                 .idle_seconds = (uint32_t)seconds});
+    }
+    tcp->heard_at = stack->now;
+}
+
 static void input_synchronized(struct netstack *stack, struct tcp_connection *tcp,
                                const struct tcp_segment *segment)
 {
@@ -108,6 +131,7 @@ static void input_synchronized(struct netstack *stack, struct tcp_connection *tc
     }
     if (segment->flags & TH_RST && !in_window)
         return;
+    note_segment(stack, tcp, segment);
     flow_schedule(stack, &tcp->flow);
     /* A guest that has lost the connection answers this challenge with an exact reset. */
     if (!in_window || segment->flags & (TH_RST | TH_SYN)) {

@@ -48,8 +48,8 @@ enum net_report_kind {
     NET_OPEN,
     /*
      * The guest's bytes are held back until NET_PASS; the server's flow all along. TLS is reported
-     * once. Plain HTTP is followed from request to request, and reported again whenever the host
-     * changes, or with NET_CLAIM_INVALID if it stops being HTTP.
+     * once. Plain HTTP, 1 or 2, is followed from request to request, and reported again whenever
+     * the host changes, or with NET_CLAIM_INVALID if it stops being HTTP.
      */
     NET_NAME,
     /* The device has closed its descriptor. A report of an orderly end may come 20 ms late. */
@@ -58,12 +58,18 @@ enum net_report_kind {
     NET_QUESTION,
     /* Totals, sent a moment after one has changed. */
     NET_COUNTERS,
+    /*
+     * The guest has sent its first keep-alive, after `idle_seconds` of silence. The device answers
+     * those itself, so the socket must probe the real peer.
+     */
+    NET_KEEP_ALIVE,
 };
 
 enum net_claim {
-    NET_CLAIM_TLS,     /* `name` is the SNI, or empty if there is none */
-    NET_CLAIM_HTTP,    /* `name` is the Host without its port, or empty. It may be an address */
-    NET_CLAIM_OTHER,   /* neither protocol (ssh, say): no name. Once passed, nothing is checked */
+    NET_CLAIM_TLS,   /* `name` is the SNI, or empty if there is none */
+    NET_CLAIM_HTTP,  /* `name` is the Host or :authority, less its port: maybe empty, or an address
+                      */
+    NET_CLAIM_OTHER, /* neither protocol (ssh, say): no name. Once passed, nothing is checked */
     NET_CLAIM_INVALID, /* two names, odd bytes, broken framing. NET_PASS resets it all the same */
 };
 
@@ -90,6 +96,7 @@ struct net_report {
             uint8_t protocol; /* IPPROTO_TCP, IPPROTO_UDP or IPPROTO_ICMP */
         } open;
         uint32_t claim;
+        uint32_t idle_seconds;
         struct {
             uint64_t sent, received; /* payload bytes, as the guest sees it */
             uint32_t ending;

@@ -10,7 +10,7 @@ static void reported(struct orders *orders, const struct net_report *report)
     static void (*const handlers[])(struct broker *, const struct net_report *) = {
         [NET_OPEN] = flows_open,        [NET_NAME] = flows_named,
         [NET_CLOSE] = flows_close,      [NET_QUESTION] = questions_answer,
-        [NET_COUNTERS] = take_counters,
+        [NET_COUNTERS] = take_counters, [NET_KEEP_ALIVE] = flows_keep_alive,
     };
 
     if (report->kind < ARRAY_SIZE(handlers) && memchr(report->name, '\0', sizeof(report->name)))

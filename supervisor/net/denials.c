@@ -36,11 +36,11 @@ struct logged_denial {
     struct denial denial;
 };
 
-static const char *remedy(struct pool *pool, const struct remote *remote,
-                          enum verdict_reason reason)
+static const char *remedy(struct pool *pool, const struct remote *remote, struct verdict verdict)
 {
-    bool by_name =
-        reasons[reason].remedy == ALLOW_HOST && remote->name && remote->protocol != RULE_PING;
+    enum verdict_reason reason = verdict.reason;
+    bool by_name = reasons[reason].remedy == ALLOW_HOST && remote->name && !verdict.is_stray &&
+                   remote->protocol != RULE_PING;
     struct rule rule = {
         .allow = true,
         .protocols = remote->protocol == RULE_UDP ? RULE_UDP
@@ -76,7 +76,7 @@ struct denial denial_describe(struct pool *pool, const struct remote *remote,
         .reason = reasons[verdict.reason].word,
         .detail = detail ? pool_format(pool, "%s", detail) : reasons[verdict.reason].detail,
         .rule = verdict.reason == VERDICT_RULE ? rule_line(pool, verdict.rule) : NULL,
-        .allow = remedy(pool, remote, verdict.reason),
+        .allow = remedy(pool, remote, verdict),
     };
 }
 

@@ -7,6 +7,9 @@
 
 #include "base/fd.h"
 
+#define KEEP_ALIVE_IDLE_MAX_S 32767  /* the most that Linux takes */
+#define KEEP_ALIVE_INTERVAL_MAX_S 75 /* its default */
+
 struct attempt {
     struct dial *dial;
     struct event_watch watch;
@@ -214,6 +217,17 @@ void dial_start(struct dial *dial, const struct remote *remote, const struct ups
         resolver_ask(dial->resolver, &attempt->lookup, proxy->server.name, ns_t_a);
     else
         try_next_address(attempt, 0);
+}
+
+void socket_keep_alive(int socket, uint32_t idle_seconds)
+{
+    int idle = (int)MIN(MAX(idle_seconds, 1U), KEEP_ALIVE_IDLE_MAX_S);
+    int interval = MIN(idle, KEEP_ALIVE_INTERVAL_MAX_S);
+
+    /* The idle time goes last: that counts the silence so far, and so probes at once. */
+    setsockopt(socket, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    setsockopt(socket, SOL_TCP, TCP_KEEPINTVL, &interval, sizeof(interval));
+    setsockopt(socket, SOL_TCP, TCP_KEEPIDLE, &idle, sizeof(idle));
 }
 
 void socket_sever(int socket)

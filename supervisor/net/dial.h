@@ -22,3 +22,5 @@ void dial_cancel(struct dial *dial);
 
 /* Resets a TCP connection, or stops any other, for every process that holds the socket. */
 void socket_sever(int socket);
+/* Has the kernel probe a TCP peer after each silence of that length, and fail if it is dead. */
+void socket_keep_alive(int socket, uint32_t idle_seconds);

@@ -76,10 +76,20 @@ static void drop(struct flow *flow, const char *ending)
     flow->ending = ending;
 }
 
+static bool lacks_rule(struct verdict verdict)
+{
+    return verdict.reason == VERDICT_UNLISTED || verdict.reason == VERDICT_PRIVATE;
+}
+
 static void deny(struct flow *flow, struct verdict verdict, const char *detail)
 {
     struct remote remote = flow->remote;
 
+    /* No rule would help where the host's proxy stands in the way too. */
+    if (lacks_rule(verdict) && remote.protocol != RULE_TCP &&
+        upstream_for(&flow->broker->upstreams, &remote))
+        verdict = (struct verdict){.reason = VERDICT_PROXY};
+    verdict.is_stray = flow->stray_name;
     remote.name = flow->stray_name ?: remote.name;
     denials_record(&flow->broker->denials, &remote, verdict, detail);
     drop(flow, flow->state == CONNECTED ? "denied" : NULL);
@@ -150,9 +160,7 @@ static bool is_let_through(struct flow *flow)
     struct broker *broker = flow->broker;
 
     for (struct verdict verdict; (verdict = judge_by_any_name(flow)).reason != VERDICT_ALLOWED;) {
-        bool lacks_rule = verdict.reason == VERDICT_UNLISTED || verdict.reason == VERDICT_PRIVATE;
-
-        switch (lacks_rule && broker->flows.appeal
+        switch (lacks_rule(verdict) && broker->flows.appeal
                     ? broker->flows.appeal(broker, &flow->remote, verdict)
                     : FLOWS_DENY) {
         case FLOWS_EXCUSE:
@@ -338,6 +346,14 @@ void flows_named(struct broker *broker, const struct net_report *report)
         replace_name(&flow->remote.name, earlier);
     }
     deny(flow, verdict, NULL);
+}
+
+void flows_keep_alive(struct broker *broker, const struct net_report *report)
+{
+    const struct flow *flow = find(broker, report->id);
+
+    if (flow && flow->state == CONNECTED && flow->remote.protocol == RULE_TCP)
+        socket_keep_alive(flow->socket, report->idle_seconds);
 }
 
 static void end(struct flow *flow, const char *ending, uint64_t sent, uint64_t received)

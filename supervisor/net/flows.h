@@ -24,9 +24,10 @@ struct flows {
     rlim_t descriptor_limit; /* 0 until the first flow */
 };
 
-/* These take NET_OPEN, NET_NAME and NET_CLOSE. The name has a NUL; nothing else is checked. */
+/* These take NET_OPEN, NET_NAME, NET_KEEP_ALIVE and NET_CLOSE. Only the name's NUL is checked. */
 void flows_open(struct broker *broker, const struct net_report *report);
 void flows_named(struct broker *broker, const struct net_report *report);
+void flows_keep_alive(struct broker *broker, const struct net_report *report);
 void flows_close(struct broker *broker, const struct net_report *report);
 
 /* After a change of policy: drops what is now denied, and lets through what waited for it. */

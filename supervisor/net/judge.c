@@ -21,7 +21,7 @@ static const struct rule *match(struct policy *policy, const struct remote *remo
 
 static struct verdict by_rule(const struct rule *rule)
 {
-    return (struct verdict){rule->allow ? VERDICT_ALLOWED : VERDICT_RULE, rule};
+    return (struct verdict){.reason = rule->allow ? VERDICT_ALLOWED : VERDICT_RULE, .rule = rule};
 }
 
 struct verdict judge(struct policy *policy, const struct remote *remote, unsigned excused)
@@ -40,11 +40,11 @@ struct verdict judge(struct policy *policy, const struct remote *remote, unsigne
     if (remote->address && address_is_guarded(&policy->routes, remote->address)) {
         if ((rule = match(policy, remote, true)))
             return by_rule(rule);
-        return (struct verdict){excused & BIT(VERDICT_PRIVATE) ? VERDICT_ALLOWED : VERDICT_PRIVATE,
-                                NULL};
+        return (struct verdict){.reason = excused & BIT(VERDICT_PRIVATE) ? VERDICT_ALLOWED
+                                                                         : VERDICT_PRIVATE};
     }
     bool allowed = rule || policy->spec->net == NET_MODE_OPEN || excused & BIT(VERDICT_UNLISTED);
-    return (struct verdict){allowed ? VERDICT_ALLOWED : VERDICT_UNLISTED, rule};
+    return (struct verdict){.reason = allowed ? VERDICT_ALLOWED : VERDICT_UNLISTED, .rule = rule};
 }
 
 /* It may if the first rule that allows it on some port is not shadowed there. */

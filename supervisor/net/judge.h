@@ -20,6 +20,7 @@ enum verdict_reason {
 struct verdict {
     enum verdict_reason reason;
     const struct rule *rule; /* the one that decided, if any; valid until the policy changes */
+    bool is_stray;           /* the name is only claimed, for an address that is not its own */
 };
 
 /* The other end of a connection. For an inbound one: the client's address and the host's port. */

@@ -11,7 +11,8 @@
 #include "supervisor/net/broker.h"
 
 #define STAND_IN_TTL 1 /* a rule may open the name at any moment */
-#define TYPE_SVCB 64   /* RFC 9460 */
+#define LOCALHOST_TTL 3600
+#define TYPE_SVCB 64 /* RFC 9460 */
 #define TYPE_HTTPS 65
 
 static void give_addresses(struct broker *broker, uint32_t id, unsigned rcode,
@@ -98,9 +99,13 @@ void questions_answer(struct broker *broker, const struct net_report *report)
     if (NET_SLOT(report->id) >= NET_QUESTIONS_MAX ||
         broker->questions.slots[NET_SLOT(report->id)].lookup.query)
         return;
-    /* A proxy would take these for the loopback, or for an address. */
-    if (!hostname_is_valid(name) || is_within(name, "localhost")) {
+    if (!hostname_is_valid(name)) { /* a proxy would take it for an address */
         give_nothing(broker, report->id, ns_r_nxdomain);
+        return;
+    }
+    if (is_within(name, "localhost")) { /* the guest's own loopback: RFC 6761, 6.3 */
+        give_addresses(broker, report->id, ns_r_noerror, &(uint32_t){INADDR_LOOPBACK},
+                       type == ns_t_a, LOCALHOST_TTL);
         return;
     }
     /* The guest can reach no IPv6 address; the other two offer ways to hide the server's name. */

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests.harness.wait import wait_for
+from tests.harness.wait import PATIENCE_S, wait_for
 from tests.harness.world import HOST, NAME_SERVER, PRIVATE, SHARED, UNNAMED, Files
 
 PAYLOAD = random.Random(1).randbytes(1 << 20)
@@ -141,11 +141,35 @@ def test_an_allowed_name_works_and_a_neighbour_at_its_address_does_not(box, worl
 def test_a_denial_is_listed_and_its_hint_lets_it_through(box):
     result = box.sh(f"{CURL} https://lone.test/hello", check=False)
     assert result.returncode == 7 and not result.stdout  # refused, not timed out
-    (rule,) = re.findall(r"--allow (\S+)", result.stderr.decode())
+    (hint,) = re.findall(r"through, run `agentvm-kvm (.*)`", result.stderr.decode())
     assert re.search(rb"lone.test +443/tcp +1 +lone.test:443", box.do("net", "denials").stdout)
-    box.do("net", "allow", rule)
+    box.agentvm.run(*hint.split())
     result = box.sh(f"{CURL} https://lone.test/hello")
     assert (result.stdout, result.stderr) == (b"hello", b"")
+
+
+def test_http2_without_tls_is_judged_by_its_host(box, world, site):
+    world.remote.await_listener(
+        world.remote.start("nghttpd", "--no-tls", "--address=0.0.0.0", f"-d{site}", "8443"), 8443
+    )
+    get = f"{CURL} --http2-prior-knowledge http://good.test:8443/payload"
+    assert DIGEST.encode() in box.sh(f"{get} | sha256sum").stdout
+    result = box.sh(f"{get} -H Host:bad.test", check=False)
+    assert result.returncode != 0 and b"denied bad.test:8443" in result.stderr
+
+
+def test_a_keep_alive_finds_that_the_server_has_forgotten_the_connection(box, world):
+    listener = world.remote.listen(SHARED, 7100)
+    client = """if True:
+        import socket
+        stream = socket.create_connection(("good.test", 7100))
+        stream.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        stream.setsockopt(socket.SOL_TCP, socket.TCP_KEEPIDLE, 1)
+        stream.recv(1)"""
+    process = box.agentvm.popen("exec", "box", "--", "python3", "-c", client)
+    with listener.accept()[0] as server:
+        world.remote.forget(server)
+    assert b"ConnectionResetError" in process.communicate(timeout=PATIENCE_S)[1]
 
 
 def test_git_clones(box, site, tmp_path):

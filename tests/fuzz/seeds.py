@@ -283,6 +283,9 @@ def packets() -> list[bytes]:
 def names() -> list[bytes]:
     queries = [script(b"q" + dns_query(edns), b"r" + dns_reply()) for edns in (False, True)]
     streams = [letter + request for letter in (b"s\2", b"p\2") for request in REQUESTS]
+    blocks = [b"\x82\x84\x41\x83\x1c\xba\x7f\x40\4host\3a.b", b"\x3f\x01\xbe\x04\2/a\0\1k\1v"]
+    frames = [pack(">xHBBI", len(b), 1, 4, 2 * n + 1) + b for n, b in enumerate(blocks)]
+    streams.append(b"s\2PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + b"".join(frames))
     return [*queries, *streams, b"s\2" + client_hello(), b"s\0SSH-2.0-a\r\n"]
 
 

@@ -13,7 +13,7 @@ from typing import Any
 from tests.harness.wait import PATIENCE_S
 from tests.harness.world import World
 
-OPEN, NAME, CLOSE, QUESTION = range(4)
+OPEN, NAME, CLOSE, QUESTION, COUNTERS, KEEP_ALIVE = range(6)
 CONNECTED, PASS, DROP, ADDRESSES, RECORDS = range(5)
 TLS, HTTP, OTHER, INVALID = range(4)
 A = 1

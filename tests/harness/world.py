@@ -67,6 +67,8 @@ END
 echo ready; exec cat
 """
 
+TCP_REPAIR = 19
+
 setns = ctypes.CDLL(None).setns
 
 
@@ -114,6 +116,17 @@ class Side:
         if kind == socket.SOCK_STREAM:
             made.listen(socket.SOMAXCONN)
         return made
+
+    def forget(self, stream: socket.socket) -> None:
+        """Makes the socket close without a word to its peer, as when a machine loses power."""
+        if not (child := os.fork()):
+            try:
+                self.enter()
+                stream.setsockopt(socket.SOL_TCP, TCP_REPAIR, 1)
+                os._exit(0)
+            finally:
+                os._exit(1)
+        assert os.waitpid(child, 0)[1] == 0
 
     def start(self, *command: Any, **options: Any) -> subprocess.Popen[bytes]:
         process = subprocess.Popen(command, preexec_fn=self.enter, **options)

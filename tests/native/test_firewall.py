@@ -10,7 +10,7 @@ import struct
 
 import pytest
 
-from tests.harness.firewall import A, ADDRESSES, HTTP, INVALID, OTHER, QUESTION, TLS
+from tests.harness.firewall import A, ADDRESSES, HTTP, INVALID, KEEP_ALIVE, OTHER, QUESTION, TLS
 from tests.harness.wait import PATIENCE_S
 from tests.harness.world import HOST, LONE, NAME_SERVER, PRIVATE, SHARED, SILENT, UNNAMED
 
@@ -60,11 +60,70 @@ def test_an_address_opens_only_once_learned_and_only_for_its_name(device):
             stream.recv(1)  # severed for the device too, whatever it makes of the order
     assert guest.reasons() == [
         (SHARED, 443, "unlisted", f"{SHARED}:443"),
-        ("bad.test", 443, "unlisted", "bad.test:443"),
+        ("bad.test", 443, "unlisted", f"{SHARED}:443"),
         ("lone.test", 443, "misplaced", f"{SHARED}:443"),
         ("good.test", 443, "unnamed", f"{SHARED}:443"),
         ("good.test", 443, "malformed", f"{SHARED}:443"),
     ]
+
+
+def reaches(guest, target, port, protocol=socket.IPPROTO_TCP, claim=(TLS,)):
+    connected = guest.open(target, port, protocol)
+    return bool(connected) and (not guest.checks_name or guest.claim(*claim))
+
+
+@pytest.mark.parametrize("net", ["allowlist", "open"])
+@pytest.mark.parametrize(
+    "attempt",
+    [
+        dict(target="lone.test", port=443, claim=(TLS, "lone.test")),
+        dict(target="lone.test", port=53, protocol=socket.IPPROTO_UDP),
+        dict(target=UNNAMED, port=22, claim=(OTHER,)),
+        dict(target=UNNAMED, port=0, protocol=socket.IPPROTO_ICMP),
+        dict(target=PRIVATE, port=80),
+        dict(target=GATEWAY, port=80),
+        dict(target="inner.test", port=80, claim=(HTTP, "inner.test")),
+        dict(target="good.test", port=443, claim=(TLS, "neighbour.test")),
+        dict(target="good.test", port=443, claim=(TLS, "inner.test")),
+        dict(target="good.test", port=443, claim=(OTHER,)),
+        dict(target="good.test", port=80, claim=(INVALID,)),
+    ],
+)
+def test_the_rule_that_a_denial_offers_lets_that_connection_through(device, attempt, net):
+    rules = ["deny bad.test", "allow good.test", "allow inner.test"]
+    guest = device(*rules, net=net)
+    if reaches(guest, **attempt):
+        assert net == "open"
+        return
+    (denial,) = guest.finish()
+    rules.insert(0 if denial["reason"] == "malformed" else len(rules), f"allow {denial['allow']}")
+    assert reaches(device(*rules, net=net), **attempt)
+
+
+def test_no_rule_is_offered_for_what_the_hosts_proxy_cannot_carry(device):
+    guest = device(env={"ALL_PROXY": "127.0.0.1:9"})
+    assert not guest.open(UNNAMED, 53, socket.IPPROTO_UDP)
+    assert guest.reasons() == [(UNNAMED, 53, "proxy", None)]
+
+
+@pytest.mark.parametrize("net", ["none", "allowlist"])
+def test_names_under_localhost_are_the_guests_own_loopback(device, world, net):
+    guest = device(net=net)
+    assert guest.ask("localhost") == guest.ask("api.app.localhost") == ["127.0.0.1"]
+    assert guest.ask("app.localhost", AAAA) == guest.ask("app.localhost", TXT) == []
+    assert guest.finish() == [] and "localhost" not in world.questions()
+
+
+@pytest.mark.parametrize("idle, expected", [(15, [15, 15]), (0, [1, 1]), (10**9, [32767, 75])])
+def test_the_socket_probes_its_peer_once_the_guest_does(device, idle, expected):
+    guest = device(net="open")
+    stream = guest.open(UNNAMED, 80)
+    assert not stream.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+    guest.report(KEEP_ALIVE, guest.flow, struct.pack("I", idle))
+    guest.ask("localhost")
+    assert stream.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+    options = [socket.TCP_KEEPIDLE, socket.TCP_KEEPINTVL]
+    assert [stream.getsockopt(socket.SOL_TCP, option) for option in options] == expected
 
 
 def test_each_request_on_a_connection_is_judged(device):
@@ -224,7 +283,7 @@ def test_behind_a_proxy_everything_is_tunnelled_or_refused(device, world):
         assert guest.open(target, 2222).recv(100) == b"the server speaks first"
         assert f"CONNECT {target}:2222" in log.read_text()
     assert guest.open("good.test", 443).getpeername() == (SHARED, 443)
-    assert guest.ask("localhost") == guest.ask("2130706433") == NXDOMAIN
+    assert guest.ask("2130706433") == NXDOMAIN
     assert not guest.open(PRIVATE, 2222)
     assert not guest.open("lone.test", 80)
     assert not guest.open(LONE, 53, socket.IPPROTO_UDP)

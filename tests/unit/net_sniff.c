@@ -1,7 +1,8 @@
 /* Names in TLS and HTTP, through a whole connection: what is reported, and what the server gets. */
 #include <stdio.h>
 
-#include "netstack/sniff.h"
+#include "netstack/hpack.h"
+#include "netstack/sniff_http2.h"
 #include "tests/net/expect.h"
 
 #define GET(host) "GET / HTTP/1.1\r\nHost: " host "\r\n\r\n"
@@ -143,7 +144,7 @@ TEST(a_request_that_a_server_could_read_differently_is_invalid)
         "CONNECT b.test:443 HTTP/1.1\r\nHost: a.test\r\n\r\n",
         "GET http://a.test#@b.test/ HTTP/1.1\r\nHost: a.test\r\n\r\n",
         "GET b.test/http://a.test HTTP/1.1\r\nHost: a.test\r\n\r\n",
-        "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n",
+        "PRI * HTTP/2.0\r\n\r\nGET / HTTP/1.1\r\n",
         "GET / HTTP/1.1\r\nHost: a.test\r\n",
     };
 
@@ -170,6 +171,114 @@ TEST(websocket_frames_may_follow_an_upgrade_but_requests_are_still_checked)
 #define UPGRADE GET("a.test\r\nConnection: Upgrade\r\nUpgrade: websocket")
     expect_claims(TEXT(UPGRADE "\x81\x82mask.."), "http:a.test@0");
     expect_claims(TEXT(UPGRADE GET("b.test")), "http:a.test@0 http:b.test@73");
+}
+
+enum {
+    DATA = 0,
+    HEADERS = 1,
+    SETTINGS = 4,
+    PUSH_PROMISE = 5,
+    CONTINUATION = 9
+};
+enum {
+    END = 0x04,
+    PADDED = 0x08,
+    PRIORITY = 0x20
+};
+#define AUTHORITY(host) "\x41\x06" host /* of six characters. It becomes entry 62 */
+
+static size_t http2_size;
+
+static void add_frame(uint8_t type, uint8_t flags, uint8_t stream, const uint8_t *payload,
+                      size_t size)
+{
+    memcpy(hello + http2_size, (uint8_t[]){0, size >> 8, size, type, flags, 0, 0, 0, stream}, 9);
+    memcpy(hello + http2_size + 9, payload, size);
+    http2_size += 9 + size;
+}
+
+/* These take 33 bytes after `before`. */
+static void begin_http2(const char *before)
+{
+    http2_size = (size_t)sprintf((char *)hello, "%s" HTTP2_PREFACE, before);
+    add_frame(SETTINGS, 0, 0, TEXT(""));
+}
+
+TEST(http2_is_followed_through_huffmans_code_and_the_table)
+{
+    begin_http2(""); /* the requests of RFC 7541, C.4 */
+    add_frame(HEADERS, END, 1,
+              TEXT("\x82\x86\x84\x41\x8c\xf1\xe3\xc2\xe5\xf2\x3a\x6b\xa0\xab\x90\xf4\xff"));
+    add_frame(HEADERS, END, 3, TEXT("\x82\x86\x84\xbe\x58\x86\xa8\xeb\x10\x64\x9c\xbf"));
+    add_frame(HEADERS, END, 5,
+              TEXT("\x82\x87\x85\xbf\x40\x88\x25\xa8\x49\xe9\x5b\xa9\x7d\x7f\x89\x25\xa8\x49\xe9"
+                   "\x5b\xb8\xe8\xb4\xbf"));
+    expect_claims(hello, http2_size, "http:www.example.com@33");
+}
+
+TEST(each_change_of_host_in_http2_is_reported_before_its_request_goes)
+{
+    begin_http2("");
+    add_frame(HEADERS, END, 1, TEXT(AUTHORITY("a.test")));
+    add_frame(DATA, 0, 1, TEXT("\0\0\x08\1\4\0\0\0\3" AUTHORITY("x.test")));
+    add_frame(HEADERS, END, 1, TEXT("\0\1k\1v")); /* trailers */
+    add_frame(HEADERS, PADDED | PRIORITY, 3, TEXT("\2prior\x3f\xe1\x1f\x40\4ho.."));
+    add_frame(CONTINUATION, END, 3,
+              TEXT("st\x09"
+                   "B.test:80"));
+    add_frame(HEADERS, END, 5, TEXT("\xbf"));
+    add_frame(HEADERS, END, 7, TEXT("\x0f\x30\6c.test")); /* with the name of entry 63 */
+    add_frame(HEADERS, END, 9, TEXT("\x82"));
+    expect_claims(hello, http2_size,
+                  "http:a.test@33 http:b.test@90 http:a.test@135 http:c.test@145 http:@163");
+
+    begin_http2(GET("a.test\r\nConnection: Upgrade\r\nUpgrade: h2c"));
+    add_frame(HEADERS, END, 3, TEXT(AUTHORITY("b.test")));
+    expect_claims(hello, http2_size, "http:a.test@0 http:b.test@100");
+}
+
+static void expect_invalid_frame(uint8_t type, uint8_t flags, const uint8_t *payload, size_t size)
+{
+    begin_http2("");
+    add_frame(type, flags, 1, payload, size);
+    add_frame(SETTINGS, 0, 0, TEXT(""));
+    expect_claims(hello, http2_size, "invalid@33");
+}
+
+TEST(http2_that_a_server_could_read_differently_is_invalid)
+{
+    expect_invalid_frame(HEADERS, END, TEXT(AUTHORITY("a.test") AUTHORITY("b.test")));
+    expect_invalid_frame(HEADERS, END, TEXT(AUTHORITY("a.test") "\x66\6b.test")); /* host */
+    expect_invalid_frame(HEADERS, END, TEXT(AUTHORITY("a.test") "\0\4Host\6b.test"));
+    expect_invalid_frame(HEADERS, END, TEXT(AUTHORITY("a.test") "\0\5host\0\6b.test"));
+    expect_invalid_frame(HEADERS, END, TEXT(AUTHORITY("a.test") "\4\x0dhttp://b.test"));
+    expect_invalid_frame(HEADERS, END, TEXT(AUTHORITY("a@b.cd")));
+    expect_invalid_frame(HEADERS, END, TEXT("\x41\x82\x1f\xff")); /* too much padding */
+    expect_invalid_frame(HEADERS, END, TEXT("\x41\7a.test"));
+    expect_invalid_frame(HEADERS, END, TEXT("\x81")); /* an empty host */
+    expect_invalid_frame(HEADERS, END, TEXT("\x80"));
+    expect_invalid_frame(HEADERS, END, TEXT("\xbe"));
+    expect_invalid_frame(HEADERS, END, TEXT("\xff\xff\xff\xff\xff\xff\1"));
+    expect_invalid_frame(HEADERS, END | PADDED, TEXT("\x09" AUTHORITY("a.test")));
+    expect_invalid_frame(HEADERS, 0, TEXT(AUTHORITY("a.test")));
+    expect_invalid_frame(CONTINUATION, END, TEXT(AUTHORITY("a.test")));
+    expect_invalid_frame(PUSH_PROMISE, END, TEXT("\0\0\0\2" AUTHORITY("a.test")));
+    expect_invalid_frame(DATA, 0, TEXT("before any name"));
+}
+
+TEST(hpack_has_limits_on_hosts_and_on_the_age_of_an_entry)
+{
+    static struct hpack table;
+    uint8_t request[] = AUTHORITY("0.test");
+    const char *host;
+
+    for (int i = 0; i <= HPACK_HOSTS_MAX; i++, request[2]++)
+        assert_int_equal(hpack_read_host(&table, TEXT(request), &host), i < HPACK_HOSTS_MAX);
+    for (int i = 1; i < HPACK_ENTRIES_MAX; i++)
+        assert_true(hpack_read_host(&table, TEXT("\x40\1k\1v"), &host));
+    assert_true(hpack_read_host(&table, TEXT("\xff\xbe\x0f"), &host)); /* entry 61 + 2048 */
+    assert_string_equal(host, "7.test");
+    assert_false(hpack_read_host(&table, TEXT("\xff\xbf\x0f"), &host));
 }
 
 TEST(other_protocols_are_reported_without_waiting_for_more)

@@ -200,12 +200,18 @@ TEST(only_an_exact_reset_ends_a_connection)
     assert_true(server.closed && !server.shut_down && server.writes == 0);
 }
 
-TEST(a_keepalive_is_answered)
+TEST(a_keepalive_is_answered_and_the_first_is_reported_with_the_silence_before_it)
 {
     establish(&guest, &server, 0);
     guest.seq--;
-    acknowledge();
-    assert_int_equal(expect_segment(&guest, TH_ACK).ack, guest.seq + 1);
+    for (int i = 0; i < 2; i++) {
+        rig_wait(14900 * NS_PER_MS);
+        acknowledge();
+        assert_int_equal(expect_segment(&guest, TH_ACK).ack, guest.seq + 1);
+        if (i == 0)
+            assert_int_equal(expect_report(NET_KEEP_ALIVE).idle_seconds, 15);
+        expect_silence();
+    }
 }
 
 TEST(segments_after_a_gap_are_kept_and_each_draws_an_ack)

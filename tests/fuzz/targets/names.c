@@ -5,7 +5,7 @@
 #include <sys/param.h>
 
 #include "netstack/dns_message.h"
-#include "netstack/sniff.h"
+#include "netstack/sniff_http2.h"
 #include "proxy/requests.h"
 #include "proxy/secrets.h"
 #include "tests/fuzz/fuzz.h"
@@ -49,6 +49,9 @@ static void sniff(struct input step)
     struct sniffer *sniffer = sniffer_create();
     struct sniff_result result = {0};
     bool claimed = false;
+    /* Its settings go before any name. */
+    bool is_http2 = step.left >= strlen(HTTP2_PREFACE) &&
+                    !memcmp(step.at, HTTP2_PREFACE, strlen(HTTP2_PREFACE));
     char name[NET_NAME_SIZE];
 
     while (step.left && !result.done) {
@@ -56,7 +59,8 @@ static void sniff(struct input step)
         AUTO_FREE uint8_t *bytes = input_copy((struct input){step.at, arrived});
         result = sniffer_read(sniffer, bytes, arrived, arrived == step.left, name);
         claimed |= result.has_claim;
-        assert(result.cleared <= arrived && (claimed || (!result.cleared && !result.done)));
+        assert(result.cleared <= arrived);
+        assert(claimed || ((is_http2 || !result.cleared) && !result.done));
         check_name(name);
         step = (struct input){step.at + result.cleared, step.left - result.cleared};
         arrived -= result.cleared;
