@@ -164,8 +164,8 @@ int cli_exec(const struct invocation *invocation, struct error *err)
         return -1;
 
     uint64_t began = clock_wall_ns();
-    int status = session_run(invocation->caller, record->name, record->kept,
-                             command_of(flags, invocation->rest), flags, err);
+    int status = session_exec(invocation->caller, record->name, record->kept,
+                              command_of(flags, invocation->rest), flags, err);
     cli_mention_changes(invocation->caller, NULL, record_spec(invocation->pool, record), began);
     return status;
 }

@@ -24,13 +24,16 @@
 
 struct output {
     pthread_t thread;
+    pthread_mutex_t turn; /* held from a read until those bytes are written */
     int from, to;
     int failure; /* an errno */
 };
 
 static struct {
     struct execution execution;
-    bool has_terminal, is_raw, can_detach, was_detached;
+    bool has_terminal, can_detach, was_detached;
+    bool is_raw;     /* whenever this process is in the foreground */
+    bool is_visitor; /* its command line takes none of the sandbox's options */
     struct output outputs[2];
 } session;
 
@@ -38,7 +41,18 @@ static struct terminal our_terminal(void)
 {
     struct winsize size = terminal_size();
 
-    return (struct terminal){.rows = size.ws_row, .columns = size.ws_col};
+    return (struct terminal){
+        .rows = size.ws_row, .columns = size.ws_col, .job_control = isatty(STDIN_FILENO)};
+}
+
+/* A shell's `fg` sends no signal to a job that is running, so this does. */
+static void await_foreground(void)
+{
+    do
+        usleep(BACKGROUND_RETRY_US);
+    while (tcgetpgrp(STDIN_FILENO) > 0 && !terminal_is_ours());
+    if (session.is_raw)
+        kill(getpid(), SIGCONT);
 }
 
 /* A job in the background gets EIO from its terminal, until it is brought forward. */
@@ -49,8 +63,8 @@ static ssize_t read_input(char *bytes)
 
         if (got < 0 && errno == EAGAIN)
             poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, -1);
-        else if (got < 0 && errno == EIO && !session.is_raw && tcgetpgrp(STDIN_FILENO) > 0)
-            usleep(BACKGROUND_RETRY_US);
+        else if (got < 0 && errno == EIO && tcgetpgrp(STDIN_FILENO) > 0)
+            await_foreground();
         else if (got >= 0 || errno != EINTR)
             return got;
     }
@@ -97,21 +111,42 @@ static void *pump_input(void *unused)
     return unused;
 }
 
+static char *buffer_of(const struct output *output)
+{
+    static char buffers[2][CHUNK]; /* on the stack, each page would be probed, and so faulted in */
+
+    return buffers[output - session.outputs];
+}
+
+/* Writes what has come, and returns as recv does. The caller has the output's turn. */
+static ssize_t copy_output(struct output *output)
+{
+    ssize_t got = recv(output->from, buffer_of(output), CHUNK, MSG_DONTWAIT);
+
+    if (got <= 0 || fd_write_all(output->to, buffer_of(output), (size_t)got) == 0)
+        return got;
+    output->failure = errno;
+    return 0;
+}
+
 /* When our own reader goes, the command finds its pipe closed, as it would on the host. */
 static void *pump_output(void *argument)
 {
     struct output *output = argument;
-    static char buffers[2][CHUNK]; /* on the stack, each page would be probed, and so faulted in */
-    char *bytes = buffers[output - session.outputs];
 
-    for (ssize_t got; (got = read(output->from, bytes, CHUNK)) > 0;) {
-        if (fd_write_all(output->to, bytes, (size_t)got) < 0) {
-            output->failure = errno;
-            break;
-        }
+    for (bool is_open = true; is_open;) {
+        pthread_mutex_lock(&output->turn);
+        ssize_t got = copy_output(output);
+        bool is_empty = got < 0 && errno == EAGAIN;
+        pthread_mutex_unlock(&output->turn);
+
+        if (is_empty)
+            poll(&(struct pollfd){.fd = output->from, .events = POLLIN}, 1, -1);
+        is_open = got > 0 || is_empty;
     }
     shutdown(output->from, SHUT_RDWR);
-    while (read(output->from, bytes, CHUNK) > 0) /* makes room, which wakes the writer */
+    while (read(output->from, buffer_of(output), CHUNK) >
+           0) /* makes room, which wakes the writer */
         continue;
     return NULL;
 }
@@ -127,7 +162,9 @@ static int start_pumps(struct error *err)
     for (int i = 0; i < 2 && !failure; i++) {
         struct output *output = &session.outputs[i];
 
-        *output = (struct output){.from = session.execution.streams[i + 1], .to = i + 1};
+        *output = (struct output){.turn = PTHREAD_MUTEX_INITIALIZER,
+                                  .from = session.execution.streams[i + 1],
+                                  .to = i + 1};
         failure = pthread_create(&output->thread, &attributes, pump_output, output);
     }
     if (!failure)
@@ -142,7 +179,7 @@ static int start_pumps(struct error *err)
 /* One that we were started to ignore, as by nohup, stays ignored. */
 static int catch_signals(void)
 {
-    static const int caught[] = {SIGINT, SIGTERM, SIGHUP, SIGWINCH, SIGNAL_DETACH};
+    static const int caught[] = {SIGINT, SIGTERM, SIGHUP, SIGWINCH, SIGCONT, SIGNAL_DETACH};
     sigset_t signals;
 
     signal(SIGPIPE, SIG_IGN);
@@ -159,6 +196,49 @@ static int catch_signals(void)
     return signalfd(-1, &signals, SFD_CLOEXEC);
 }
 
+static int take_terminal_if_ours(struct error *err)
+{
+    return session.is_raw && terminal_is_ours() ? terminal_take(err) : 0;
+}
+
+static void tell_size(void)
+{
+    struct terminal terminal = our_terminal();
+
+    if (session.has_terminal)
+        execution_tell(&session.execution, (struct follow_up){.terminal = &terminal});
+}
+
+/* Meanwhile the shell has had the terminal, and the news of its size. */
+static void come_back(void)
+{
+    take_terminal_if_ours(&(struct error){0});
+    tell_size();
+}
+
+/*
+ * The command has stopped, as for Ctrl-Z, so this job does too, once the screen is as the command
+ * left it. Where no shell could continue the job, the kernel discards the signal.
+ */
+static void stop_with_command(void)
+{
+    struct output *screen = &session.outputs[0];
+    ssize_t got;
+    int left = 0;
+
+    pthread_mutex_lock(&screen->turn);
+    ioctl(screen->from, FIONREAD, &left);
+    while (left > 0 && (got = copy_output(screen)) > 0)
+        left -= (int)got;
+    if (terminal_is_ours()) {
+        terminal_restore();
+        kill(0, SIGTSTP);
+    }
+    come_back();
+    pthread_mutex_unlock(&screen->turn);
+    execution_tell(&session.execution, (struct follow_up){.signal = SIGCONT});
+}
+
 /* Each of these two returns the outcome, if that was one. */
 static const struct reply *take_signal(int signals)
 {
@@ -171,13 +251,12 @@ static const struct reply *take_signal(int signals)
         shutdown(session.execution.connection.fd, SHUT_RDWR);
         return &left;
     }
-    if (signal != SIGWINCH) {
+    if (signal == SIGCONT)
+        come_back();
+    else if (signal == SIGWINCH)
+        tell_size();
+    else
         execution_tell(&session.execution, (struct follow_up){.signal = (uint64_t)signal});
-    } else if (session.has_terminal) {
-        struct terminal terminal = our_terminal();
-
-        execution_tell(&session.execution, (struct follow_up){.terminal = &terminal});
-    }
     return NULL;
 }
 
@@ -185,9 +264,12 @@ static const struct reply *take_message(struct caller *caller)
 {
     const struct reply *reply = execution_next(&session.execution, caller->pool);
 
-    if (!reply->notice)
+    if (reply->notice)
+        caller_notice(caller, "%s", reply->notice);
+    else if (reply->stopped)
+        stop_with_command();
+    else
         return reply;
-    caller_notice(caller, "%s", reply->notice);
     return NULL;
 }
 
@@ -256,7 +338,7 @@ static int join(struct caller *caller, const char *sandbox, bool is_kept, enum r
         return -1;
     if (command->detach)
         return report(await_outcome(caller, -1), sandbox);
-    if ((session.is_raw && terminal_take(err) < 0) || start_pumps(err) < 0) {
+    if (take_terminal_if_ours(err) < 0 || start_pumps(err) < 0) {
         terminal_restore();
         return -1;
     }
@@ -264,7 +346,8 @@ static int join(struct caller *caller, const char *sandbox, bool is_kept, enum r
     const struct reply *end = await_outcome(caller, signals);
     if (finish_output(err) < 0)
         return -1;
-    cli_hint_at_denials(caller, end->outcome->denials, is_kept ? sandbox : NULL);
+    cli_hint_at_denials(caller, end->outcome->denials, !session.is_visitor,
+                        is_kept || session.is_visitor ? sandbox : NULL);
     return report(end, sandbox);
 }
 
@@ -276,17 +359,32 @@ int session_run(struct caller *caller, const char *sandbox, bool is_kept, struct
     if (options->tty || (!options->no_tty && !command.detach && terminal_is_used())) {
         terminal = our_terminal();
         terminal.eof = !isatty(STDIN_FILENO);
+        terminal.errors_apart = !command.detach && isatty(STDOUT_FILENO) && !isatty(STDERR_FILENO);
         command.terminal = &terminal;
     }
-    if (getenv("TERM") && !texts_value(options->spec.env, "TERM", '='))
-        APPEND(caller->pool, &command.env, pool_format(caller->pool, "TERM=%s", getenv("TERM")));
+
+    struct texts variables = terminal_variables(caller->pool);
+    FOR_EACH (variable, variables) {
+        const char *name = pool_format(caller->pool, "%.*s", (int)strcspn(variable, "="), variable);
+
+        if (!texts_value(options->spec.env, name, '='))
+            APPEND(caller->pool, &command.env, variable);
+    }
     return join(caller, sandbox, is_kept, REQUEST_EXEC, &command, err);
+}
+
+int session_exec(struct caller *caller, const char *sandbox, bool is_kept, struct command command,
+                 const struct options *options, struct error *err)
+{
+    session.is_visitor = true;
+    return session_run(caller, sandbox, is_kept, command, options, err);
 }
 
 int session_attach(struct caller *caller, const char *sandbox, bool is_kept, struct error *err)
 {
     struct terminal terminal = our_terminal();
 
+    session.is_visitor = true;
     return join(caller, sandbox, is_kept, REQUEST_ATTACH, &(struct command){.terminal = &terminal},
                 err);
 }

@@ -10,6 +10,9 @@
  */
 int session_run(struct caller *caller, const char *sandbox, bool is_kept, struct command command,
                 const struct options *options, struct error *err);
+/* These two are for commands that find their sandbox running, and take no rules. */
+int session_exec(struct caller *caller, const char *sandbox, bool is_kept, struct command command,
+                 const struct options *options, struct error *err);
 int session_attach(struct caller *caller, const char *sandbox, bool is_kept, struct error *err);
 /* Whether that left the command running. */
 bool session_was_detached(void);

@@ -22,6 +22,40 @@ struct winsize terminal_size(void)
     return (struct winsize){.ws_row = 24, .ws_col = 80};
 }
 
+/*
+ * An image has a description of these at best: the rest of terminfo is a package that few install.
+ * kitty, Ghostty, Alacritty, foot and their like all understand what xterm does.
+ */
+static const char *name_for_guest(const char *name)
+{
+    struct texts common =
+        TEXTS("", "ansi", "dumb", "linux", "rxvt", "rxvt-unicode", "rxvt-unicode-256color",
+              "screen", "screen-256color", "tmux", "tmux-256color", "vt52", "vt100", "vt102",
+              "vt220", "xterm", "xterm-color");
+
+    return texts_have(common, name) ? name : "xterm-256color";
+}
+
+struct texts terminal_variables(struct pool *pool)
+{
+    const char *name = getenv("TERM"), *colours = getenv("COLORTERM");
+    struct texts variables = {0};
+
+    if (name)
+        APPEND(pool, &variables, pool_format(pool, "TERM=%s", name_for_guest(name)));
+    if (colours)
+        APPEND(pool, &variables, pool_format(pool, "COLORTERM=%s", colours));
+    return variables;
+}
+
+/* One that is not our controlling terminal has no foreground to be outside of. */
+bool terminal_is_ours(void)
+{
+    pid_t foreground = tcgetpgrp(STDIN_FILENO);
+
+    return foreground < 0 ? isatty(STDIN_FILENO) : foreground == getpgrp();
+}
+
 /* Unless the shell has already set modes of its own. */
 static void restore_if_raw(void)
 {
@@ -47,12 +81,12 @@ __attribute__((noreturn)) static void stand_guard(int line)
     _exit(EXIT_SUCCESS);
 }
 
-int terminal_take(struct error *err)
+static int remember_modes(void)
 {
     int ends[2];
 
     if (tcgetattr(STDIN_FILENO, &original) < 0 || pipe2(ends, O_CLOEXEC) < 0)
-        return error_errno(err, "cannot use the terminal");
+        return -1;
     raw = original;
     cfmakeraw(&raw);
     guard = fork();
@@ -60,7 +94,12 @@ int terminal_take(struct error *err)
         stand_guard(ends[0]);
     close(ends[0]);
     lifeline = ends[1];
-    if (guard < 0 || tcsetattr(STDIN_FILENO, TCSADRAIN, &raw) < 0)
+    return guard < 0 ? -1 : 0;
+}
+
+int terminal_take(struct error *err)
+{
+    if ((lifeline < 0 && remember_modes() < 0) || tcsetattr(STDIN_FILENO, TCSADRAIN, &raw) < 0)
         return error_errno(err, "cannot use the terminal");
     return 0;
 }
@@ -77,10 +116,10 @@ void terminal_restore(void)
 
 bool terminal_is_used(void)
 {
-    return isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
+    return terminal_is_ours() && isatty(STDOUT_FILENO);
 }
 
 bool terminal_can_ask(void)
 {
-    return isatty(STDIN_FILENO) && isatty(STDERR_FILENO);
+    return terminal_is_ours() && isatty(STDERR_FILENO);
 }

@@ -34,7 +34,7 @@ struct command {
     uint32_t handle; /* 0: none */
     struct process process;
     bool is_in_line; /* its input so far does not end in a newline */
-    bool is_terminal, to_log, has_ended, timed_out;
+    bool is_terminal, to_log, has_ended, timed_out, is_stopped;
     bool is_unclaimed; /* a terminal that no one has seen end */
     uint16_t status;
     uint64_t job; /* not 0 if its end is to be reported */
@@ -217,6 +217,9 @@ static void give_handle(struct command *command, uint32_t handle)
     command->input.taken = 0;
     buffer_free(&command->input.held);
     command->outputs[0].credit = command->outputs[1].credit = LINK_WINDOW;
+    if (command->is_stopped && !command->has_ended) /* the client that was to continue it is gone */
+        process_signal(&command->process, SIGCONT);
+    command->is_stopped = false;
 }
 
 static void release(struct command *command, bool keep_running)
@@ -393,6 +396,7 @@ static void obey(struct command *command, const struct link_frame *frame)
     case LINK_RESIZE:
         return resize(command, size_in(frame));
     case LINK_SIGNAL:
+        command->is_stopped = false;
         if (!command->has_ended)
             process_signal(&command->process, (int)number);
         return;
@@ -404,7 +408,7 @@ static void obey(struct command *command, const struct link_frame *frame)
         output->credit += number;
         return settle(command);
     case LINK_CLOSE: /* a pipe's writer now gets SIGPIPE; a terminal is not ended by this */
-        if (command->is_terminal)
+        if (command->is_terminal && frame->header.detail != STDERR_FILENO)
             command->to_log = true;
         else
             close_output(output);
@@ -456,6 +460,23 @@ void commands_reaped(pid_t pid, int wait_status)
         }
     }
     sweep();
+}
+
+void commands_stopped(pid_t pid)
+{
+    struct command *command;
+
+    LIST_FOREACH (command, &commands, entry) {
+        if (command->has_ended || command->process.pid != pid || !command->process.is_leader)
+            continue;
+        command->is_stopped = is_relayed(command);
+        if (!command->is_stopped)
+            return process_signal(&command->process, SIGCONT);
+        while (pump(&command->outputs[0])) /* how it leaves the screen comes before the news */
+            continue;
+        tell(command, LINK_STOPPED, 0, NULL, 0);
+        settle(command);
+    }
 }
 
 void commands_detach_all(void)

@@ -9,6 +9,8 @@
 void commands_receive(struct link *link, const struct link_frame *frame);
 /* `pid` has ended, with that status of wait's. It need not be a command's. */
 void commands_reaped(pid_t pid, int wait_status);
+/* A signal has stopped `pid`. */
+void commands_stopped(pid_t pid);
 /* For a link that is new. */
 void commands_tell_endings(struct link *link);
 /* The link is lost: every command goes on without its handle. */

@@ -15,6 +15,7 @@
 #include "guest-init/container.h"
 #include "guest-init/container_process.h"
 #include "guest-init/environment.h"
+#include "guest-init/leader.h"
 #include "guest-init/namespaces.h"
 #include "guest-init/root.h"
 #include "guest-init/tools.h"
@@ -122,7 +123,7 @@ static int execute(const json_t *request, int report, struct error *err)
 }
 
 __attribute__((noreturn)) static void run_child(const json_t *request, const int streams[3],
-                                                int report)
+                                                int report, bool is_leader)
 {
     struct start_failure failure = {0};
     sigset_t none;
@@ -130,22 +131,39 @@ __attribute__((noreturn)) static void run_child(const json_t *request, const int
     setsid();
     for (int fd = 0; fd < 3; fd++)
         dup2(streams[fd] >= 0 ? streams[fd] : streams[0], fd);
-    if (json_object_get(request, "terminal"))
-        ioctl(STDIN_FILENO, TIOCSCTTY, 0);
+    if (json_object_get(request, "terminal") &&
+        (ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0 || (is_leader && leader_fork() < 0))) {
+        error_errno(&failure.err, "the guest cannot start a process on a terminal");
+        failure.status = STATUS_CANNOT_RUN;
+    }
     signal(SIGPIPE, SIG_DFL);
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    failure.status = execute(request, report, &failure.err);
+    failure.status = failure.status ?: execute(request, report, &failure.err);
     fd_write_all(report, &failure, sizeof(failure));
     _exit(failure.status);
 }
 
 /* Init's side. */
 
-static int open_terminal(const json_t *size, int ours[3], int theirs[3])
+static int open_pipes(int first, int ours[3], int theirs[3])
 {
-    struct winsize window = {.ws_row = (uint16_t)json_get_number(size, "rows"),
-                             .ws_col = (uint16_t)json_get_number(size, "columns")};
+    for (int i = first; i < 3; i++) {
+        int ends[2];
+
+        if (pipe2(ends, O_CLOEXEC) < 0)
+            return -1;
+        ours[i] = ends[i == STDIN_FILENO];
+        theirs[i] = ends[i != STDIN_FILENO];
+        fcntl(ours[i], F_SETFL, O_NONBLOCK);
+    }
+    return 0;
+}
+
+static int open_terminal(const json_t *terminal, int ours[3], int theirs[3])
+{
+    struct winsize window = {.ws_row = (uint16_t)json_get_number(terminal, "rows"),
+                             .ws_col = (uint16_t)json_get_number(terminal, "columns")};
     struct termios modes;
 
     ours[0] = open("/dev/ptmx", O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
@@ -156,21 +174,10 @@ static int open_terminal(const json_t *size, int ours[3], int theirs[3])
     tcsetattr(ours[0], TCSANOW, &modes);
     ours[1] = fcntl(ours[0], F_DUPFD_CLOEXEC, 0);
     theirs[0] = ioctl(ours[0], TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
-    return ours[1] < 0 || theirs[0] < 0 ? -1 : 0;
-}
-
-static int open_pipes(int ours[3], int theirs[3])
-{
-    for (int i = 0; i < 3; i++) {
-        int ends[2];
-
-        if (pipe2(ends, O_CLOEXEC) < 0)
-            return -1;
-        ours[i] = ends[i == STDIN_FILENO];
-        theirs[i] = ends[i != STDIN_FILENO];
-        fcntl(ours[i], F_SETFL, O_NONBLOCK);
-    }
-    return 0;
+    if (ours[1] < 0 || theirs[0] < 0)
+        return -1;
+    leader_prepare();
+    return json_get_flag(terminal, "errors-apart") ? open_pipes(STDERR_FILENO, ours, theirs) : 0;
 }
 
 /* A container's processes all share its cgroup, as they would under runc. */
@@ -192,8 +199,9 @@ int process_start(struct process *process, const json_t *request, struct error *
 
     *process = (struct process){
         -1, ++cgroups, {-1, -1, -1}, -1, .is_contained = json_object_get(request, "privileges")};
+    process->is_leader = terminal && !process->is_contained;
     if ((terminal ? open_terminal(terminal, process->streams, theirs.fds)
-                  : open_pipes(process->streams, theirs.fds)) == 0 &&
+                  : open_pipes(STDIN_FILENO, process->streams, theirs.fds)) == 0 &&
         pipe2(report, O_CLOEXEC) == 0) {
         AUTO_CLOSE int cgroup = open_cgroup(process);
 
@@ -202,7 +210,7 @@ int process_start(struct process *process, const json_t *request, struct error *
         process->pid = namespaces_fork(cgroup, json_get_flag(request, "first"));
     }
     if (process->pid == 0)
-        run_child(request, theirs.fds, theirs.fds[3]);
+        run_child(request, theirs.fds, theirs.fds[3], process->is_leader);
     if (process->pid > 0)
         return 0;
     error_errno(err, "the guest cannot start a process");
@@ -228,6 +236,8 @@ void process_signal(const struct process *process, int signal)
 {
     if (signal & LINK_SIGNAL_ALL)
         namespaces_signal_all(signal & ~LINK_SIGNAL_ALL);
+    else if (process->is_leader)
+        leader_pass_signal(process->pid, signal);
     else if (process->is_contained || kill(-process->pid, signal) < 0)
         kill(process->pid, signal);
 }

@@ -55,6 +55,9 @@ enum link_kind {
     LINK_BEGIN,         /* to init: a container_network. The first process goes on to its exec */
     LINK_SERVERS,       /* from init: a relay_request for each place at which a program listens */
     LINK_OUT_OF_MEMORY, /* from init, before the first process's LINK_EXITED */
+
+    /* From init: a command with a terminal has stopped. Any LINK_SIGNAL continues it. */
+    LINK_STOPPED,
 };
 
 #define LINK_TIMED_OUT 256

@@ -22,7 +22,9 @@ const struct shape mount_shape = SHAPE(mount,
 const struct shape terminal_shape = SHAPE(terminal,
     MEMBER(terminal, rows, "rows", MEMBER_REQUIRED),
     MEMBER(terminal, columns, "columns", MEMBER_REQUIRED),
-    MEMBER(terminal, eof, "eof", MEMBER_SPARSE));
+    MEMBER(terminal, eof, "eof", MEMBER_SPARSE),
+    MEMBER(terminal, errors_apart, "errors-apart", MEMBER_SPARSE),
+    MEMBER(terminal, job_control, "job-control", MEMBER_SPARSE));
 
 const struct shape command_shape = SHAPE(command,
     MEMBER(command, argv, "argv", 0),

@@ -66,7 +66,7 @@ struct spec {
 
     enum accel accel;
     const char *kernel; /* NULL: our own */
-    bool cold, without_landlock;
+    bool cold, nested, without_landlock;
 
     /* No options: a supervisor adds these, for agentvm-oci. */
     const struct container *container;
@@ -75,7 +75,9 @@ struct spec {
 
 struct terminal {
     uint64_t rows, columns;
-    bool eof; /* the end of the input is typed as Ctrl-D */
+    bool eof;          /* the end of the input is typed as Ctrl-D */
+    bool errors_apart; /* standard error is a pipe */
+    bool job_control;  /* the client hears when the command stops, and continues it */
 };
 
 /* docs/protocol.md describes each field. */

@@ -17,7 +17,7 @@ struct handle {
     struct client *client; /* or a waiter */
     struct client_session session;
     struct command_waiter *waiter;
-    bool outlives_client, passes_eof;
+    bool outlives_client, passes_eof, hears_of_stops, is_stopped;
     bool awaits_start, ran_out_of_memory; /* in a container */
     struct job_entry job;                 /* its id is 0 unless it detaches */
 
@@ -146,6 +146,16 @@ unsigned commands_exit_status(uint16_t detail)
     return detail == LINK_TIMED_OUT ? STATUS_TIMED_OUT : MIN(detail, UINT8_MAX);
 }
 
+/* A client is told once for each signal of its own, so a guest cannot fill its queue. */
+static void pass_on_stop(struct handle *handle)
+{
+    if (!handle->hears_of_stops)
+        tell(handle, LINK_SIGNAL, &(uint32_t){SIGCONT}, sizeof(uint32_t));
+    else if (!handle->is_stopped)
+        client_send(handle->client, &(struct reply){.stopped = true});
+    handle->is_stopped = true;
+}
+
 /* Returns false if init has broken the protocol. */
 static bool obey(struct handle *handle, const struct link_frame *frame)
 {
@@ -182,6 +192,9 @@ static bool obey(struct handle *handle, const struct link_frame *frame)
             release(handle, true);
             conclude(handle, (struct outcome){.detached = true});
         }
+        return true;
+    case LINK_STOPPED:
+        pass_on_stop(handle);
         return true;
     case LINK_DETACHED:
         conclude(handle, (struct outcome){.detached = true});
@@ -252,8 +265,10 @@ static void client_spoke(struct client_session *session, const struct follow_up 
 
         tell(handle, LINK_BEGIN, network, strlen(network));
     }
-    if (signal)
+    if (signal) {
         tell(handle, LINK_SIGNAL, &signal, sizeof(signal));
+        handle->is_stopped = false;
+    }
     if (handle->has_ended || !status_if_unheard(follow_up) || (!follow_up->kill && !is_frozen))
         return;
     release(handle, handle->outlives_client && !follow_up->kill);
@@ -330,6 +345,8 @@ static struct handle *create_for_client(struct call *call, struct error *err)
     handle->awaits_start = command->privileges;
     handle->outlives_client = command->detach || (command->terminal && sandbox->kept);
     handle->passes_eof = !command->terminal || command->terminal->eof;
+    handle->hears_of_stops =
+        command->terminal && command->terminal->job_control && !command->detach;
     /* What a tool of init's prints goes into the host's files, with nobody watching. */
     if (command->tool) {
         fstat(sandbox->image.fd, &image);

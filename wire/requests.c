@@ -38,7 +38,8 @@ static const struct shape any_reply_shape = SHAPE(reply,
     MEMBER(reply, notice, "notice", MEMBER_SPARSE),
     MEMBER(reply, topic, "topic", MEMBER_SPARSE),
     MEMBER(reply, started, "started", MEMBER_SPARSE),
-    MEMBER(reply, output, "output", MEMBER_SPARSE));
+    MEMBER(reply, output, "output", MEMBER_SPARSE),
+    MEMBER(reply, stopped, "stopped", MEMBER_SPARSE));
 
 #define NEEDS(field, name) MEMBER(request, field, name, MEMBER_REQUIRED)
 #define TAKES(field) MEMBERS(MEMBER_AS(request, field, NULL, field##_shape, MEMBER_INLINE))

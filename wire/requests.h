@@ -84,6 +84,7 @@ struct reply {
     const char *notice, *topic;
     const char *output; /* of a start-up command */
     bool started;       /* of a container's command */
+    bool stopped;       /* the command, whose terminal has job control */
 
     /* The answer, in the fields that the request's row names. */
     const char *name;

@@ -1,5 +1,6 @@
 """What a command sees, and what its caller sees of it. One sandbox serves them all."""
 
+import functools
 import hashlib
 import random
 import signal
@@ -7,6 +8,8 @@ import subprocess
 
 import pytest
 
+from tests.harness.product import PROGRAM
+from tests.harness.terminal import Terminal
 from tests.harness.wait import PATIENCE_S, wait_for
 
 EXEC = ["exec", "shared"]
@@ -202,3 +205,68 @@ def test_there_is_no_terminal_unless_both_ends_are_one(box):
     assert sh(box, "test -t 0 || test -t 1", check=False).returncode == 1
     assert box.terminal(*EXEC, "-T", "--", "test", "-t", "1").wait() == 1
     assert sh(box, "test -t 0 && cat >/dev/null", "-t", input=b"no newline").returncode == 0
+
+
+@pytest.fixture
+def shell(box):
+    """An interactive shell of the host's, in which `$guest` runs a command in the sandbox."""
+    popen = functools.partial(subprocess.Popen, ["bash", "--norc"], env=box.env, cwd=box.cwd)
+    terminal = Terminal(popen, 24, 80)
+    terminal.send(f"PS1=host'> '; guest='{PROGRAM} exec shared'\n")
+    terminal.expect("host> ")
+    yield terminal
+    terminal.process.kill()
+    terminal.wait()
+    terminal.close()
+
+
+@pytest.mark.parametrize("option", ["", "-t"])
+def test_a_command_in_the_background_leaves_the_terminal_alone(shell, option):
+    shell.send(f'sh -c "timeout {PATIENCE_S} $guest {option} -- expr 6 + 1; echo status \\$?"\n')
+    shell.expect(r"7\s+status 0")
+
+
+def test_errors_go_to_their_own_file_beside_a_terminal(shell, box):
+    shell.send("$guest -- sh -c 'test -t 0 -a -t 1 && expr 6 + 1; echo wrong >&2' 2>errors\n")
+    shell.expect(r"7\r\n.*host> ")
+    assert (box.cwd / "errors").read_bytes() == b"wrong\n"
+
+
+# A program, and the keys that make it stop.
+STOPPERS = {
+    "by-the-terminal": ("sh -c 'echo ready$((6+1)); read line; echo got $line'", "\x1a"),
+    "by-itself": ("sh -c 'echo ready$((6+1)); read x; kill -STOP $$; read l; echo got $l'", "\n"),
+    "its-group": ("sh -c 'echo ready$((6+1)); read x; kill -TSTP 0; read l; echo got $l'", "\n"),
+}
+
+
+@pytest.mark.parametrize("way", STOPPERS)
+def test_a_command_that_stops_gives_the_terminal_back_until_fg(shell, way):
+    command, keys = STOPPERS[way]
+    shell.send(f"$guest -- {command}\n")
+    shell.expect("ready7")
+    raw = shell.modes()
+    shell.send(keys)
+    shell.expect(r"Stopped.*\n.*host> ")
+    shell.send("fg; echo status $?\n")
+    wait_for(lambda: shell.modes() == raw, "the terminal to be raw again")
+    shell.send("more\n")
+    shell.expect(r"got more\s+status 0")
+
+
+def test_a_command_that_stops_goes_on_where_no_shell_could_continue_it(box):
+    script = "trap 'echo continued' CONT; kill -TSTP 0; kill -STOP $$; exit 3"
+    terminal = box.terminal(*EXEC, "--", "sh", "-c", script)
+    assert (terminal.wait(), terminal.unread) == (3, b"continued\r\n" * 2)
+    result = sh(box, script, "-t", check=False)
+    assert (result.returncode, result.stdout) == (3, b"continued\r\n" * 2)
+
+
+@pytest.mark.parametrize(
+    "host, guest", [("xterm-kitty", "xterm-256color"), ("tmux-256color", "tmux-256color")]
+)
+def test_the_guest_knows_the_terminal_by_a_name_that_it_has(box, host, guest):
+    env = {"TERM": host, "COLORTERM": "truecolor"}
+    said = sh(box, "clear >/dev/null && echo $TERM $COLORTERM", env=env).stdout
+    assert said.decode().split() == [guest, "truecolor"]
+    assert sh(box, "echo $TERM", "-e", "TERM", env=env).stdout.decode().strip() == host
