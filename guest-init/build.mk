@@ -7,3 +7,5 @@ $(B)/initramfs: $(B)/guest/init
 	@find $(<D) -mindepth 1 ! -name init -delete
 	@ldd $< 2>/dev/null | grep -o '/[^ ]*' | xargs -r cp --parents -t $(<D)
 	$(call say,CPIO)(cd $(<D) && find * | cpio --quiet -o -H newc -R 0:0 --reproducible) >$@
+
+$(call program,test-programs,linux-probe,tests/programs/linux_probe.c,-static)

@@ -9,6 +9,7 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "guest-init/root.h"
+#include "guest-init/scaffold.h"
 #include "proto/credentials.h"
 #include "proto/json.h"
 
@@ -52,8 +53,7 @@ int credentials_provide(const json_t *network, struct error *err)
         return -1;
     if (authority && trust(authority, err) < 0)
         return -1;
-    /* ssh reads this second name too, which leaves the first to the image. */
-    return known_hosts ? root_provide_file("/etc/ssh/ssh_known_hosts2", known_hosts, err) : 0;
+    return known_hosts ? scaffold_write(SCAFFOLD_KNOWN_HOSTS, known_hosts, err) : 0;
 }
 
 /* The identity itself stays off the disk, and so out of an image that is made of it. */

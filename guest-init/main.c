@@ -19,6 +19,7 @@
 #include "guest-init/clock.h"
 #include "guest-init/commands.h"
 #include "guest-init/configure.h"
+#include "guest-init/defaults.h"
 #include "guest-init/jobs.h"
 #include "guest-init/network.h"
 #include "guest-init/ready.h"
@@ -73,8 +74,12 @@ static void reap(void)
     int status;
     pid_t pid;
 
-    while ((pid = waitpid(-1, &status, WNOHANG)) > 0)
-        commands_reaped(pid, status);
+    while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0) {
+        if (WIFSTOPPED(status))
+            commands_stopped(pid);
+        else
+            commands_reaped(pid, status);
+    }
     while (pid < 0 && (phase == TERMINATING || phase == KILLING)) /* no child is left */
         advance_shutdown(&grace);
 }
@@ -179,6 +184,7 @@ int main(void)
         (struct link){.received = frame_came, .lost = connect_link, .frame_max = LINK_JSON_MAX};
     if (root_prepare(&err) < 0 || network_prepare(&err) < 0)
         fail(&err);
+    defaults_apply();
     ready_pass();
     connect_link(&supervisor);
     for (;;)

@@ -10,7 +10,7 @@
 #include "base/fd.h"
 #include "guest-init/credentials.h"
 #include "guest-init/relay.h"
-#include "guest-init/root.h"
+#include "guest-init/scaffold.h"
 #include "proto/net.h"
 
 #define INTERFACE "eth0"
@@ -46,7 +46,7 @@ int network_prepare(struct error *err)
 
 int network_provide_resolver(struct error *err)
 {
-    return root_provide_file("/etc/resolv.conf", "nameserver 192.168.127.1\noptions edns0\n", err);
+    return scaffold_write(SCAFFOLD_RESOLVER, "nameserver 192.168.127.1\noptions edns0\n", err);
 }
 
 int network_configure(const json_t *network, struct error *err)

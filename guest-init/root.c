@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "guest-init/scaffold.h"
 
 #define PLAIN (MS_NOSUID | MS_NODEV | MS_NOEXEC)
 
@@ -48,8 +49,12 @@ static const struct {
     {"plain/containerd", "/var/lib/containerd"},
 };
 
-static int disk = -1;
-static int scratch = -1; /* in the initramfs */
+static int disk = -1, image = -1;
+
+int root_image(void)
+{
+    return image;
+}
 
 int root_disk(void)
 {
@@ -71,15 +76,6 @@ int root_make_dir(int dir, const char *path, struct error *err)
     return error_errno(err, "cannot make the directory %s", path);
 }
 
-static int make_file(const char *path, struct error *err)
-{
-    AUTO_FREE char *copy = must_format("%s", path);
-
-    if (root_make_dir(AT_FDCWD, dirname(copy), err) < 0)
-        return -1;
-    return mknod(path, S_IFREG | 0644, 0) < 0 ? error_errno(err, "cannot make %s", path) : 0;
-}
-
 int root_bind(int dir, const char *source, const char *target, struct error *err)
 {
     AUTO_CLOSE int tree = open_tree(dir, source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
@@ -93,7 +89,7 @@ int root_bind(int dir, const char *source, const char *target, struct error *err
     if (move_mount(tree, "", AT_FDCWD, target, flags) == 0)
         return 0;
     if (errno == ENOENT) {
-        if ((is_directory ? root_make_dir(AT_FDCWD, target, err) : make_file(target, err)) < 0)
+        if (scaffold_make_mount_point(target, is_directory, err) < 0)
             return -1;
         if (move_mount(tree, "", AT_FDCWD, target, flags) == 0)
             return 0;
@@ -102,17 +98,6 @@ int root_bind(int dir, const char *source, const char *target, struct error *err
         return error_set(err, "cannot mount a %s on %s, which is not one",
                          is_directory ? "directory" : "file", target);
     return error_errno(err, "cannot mount %s", target);
-}
-
-int root_provide_file(const char *path, const char *content, struct error *err)
-{
-    const char *name = strrchr(path, '/') + 1;
-    bool is_new = faccessat(scratch, name, F_OK, 0) < 0;
-    AUTO_CLOSE int fd = openat(scratch, name, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
-
-    if (fd < 0 || fd_write_all(fd, content, strlen(content)) < 0)
-        return error_errno(err, "cannot write %s", path);
-    return is_new ? root_bind(scratch, name, path, err) : 0;
 }
 
 static int mount_one(const struct filesystem *fs, struct error *err)
@@ -126,38 +111,29 @@ static int mount_one(const struct filesystem *fs, struct error *err)
 
 int root_prepare(struct error *err)
 {
-    static const struct filesystem provided = {"tmpfs", "/provided", "tmpfs", PLAIN, NULL};
-
     for (size_t i = 0; i < ARRAY_SIZE(early); i++)
         if (mount_one(&early[i], err) < 0)
             return -1;
     for (size_t i = 0; i < ARRAY_SIZE(links); i++)
         if (symlink(links[i].target, links[i].path) < 0)
             return error_errno(err, "cannot make %s", links[i].path);
-    if (mkdir("/run/lock", 0) < 0 || chmod("/run/lock", 01777) < 0)
-        return error_errno(err, "cannot make /run/lock");
-    /* It would wake an idle guest twice a second. Other kernels may lack the file. */
-    AUTO_CLOSE int compaction = open("/proc/sys/vm/compaction_proactiveness", O_WRONLY | O_CLOEXEC);
-    fd_write_all(compaction, "0", 1);
-    if (mount_one(&provided, err) < 0)
-        return -1;
-    scratch = open(provided.target, O_PATH | O_CLOEXEC);
+    image = open(ROOT_IMAGE, O_PATH | O_CLOEXEC);
     return 0;
 }
 
 /* pivot_root refuses an initramfs, so the overlay is moved on top of it. */
 static int switch_root(const char *overlay, struct error *err)
 {
-    if (chdir(overlay) < 0)
-        return error_errno(err, "cannot enter the overlay");
+    AUTO_CLOSE int initramfs = open("/", O_PATH | O_CLOEXEC);
+
+    if (chdir(overlay) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0)
+        return error_errno(err, "cannot make the overlay the root");
     for (size_t i = 0; i < ARRAY_SIZE(moved); i++) {
-        if (root_make_dir(AT_FDCWD, moved[i] + 1, err) < 0)
+        if (scaffold_make_mount_point(moved[i], true, err) < 0)
             return -1;
-        if (mount(moved[i], moved[i] + 1, NULL, MS_MOVE, NULL) < 0)
+        if (move_mount(initramfs, moved[i] + 1, AT_FDCWD, moved[i], MOVE_MOUNT_T_SYMLINKS) < 0)
             return error_errno(err, "cannot mount %s", moved[i]);
     }
-    if (mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0)
-        return error_errno(err, "cannot make the overlay the root");
     return 0;
 }
 

@@ -15,10 +15,10 @@ void root_leave(void);
 
 /* The top of the sandbox's own ext4, which has no path once the overlay is the root. */
 int root_disk(void);
+/* The top of the image, likewise. */
+int root_image(void);
 
 /* Makes a directory and its parents where missing, open to all users. */
 int root_make_dir(int dir, const char *path, struct error *err);
 /* Shows `source` in `dir` at `target`, which is made if it is missing. */
 int root_bind(int dir, const char *source, const char *target, struct error *err);
-/* Shows `content` at `path`, even over a dangling link, until the guest stops. */
-int root_provide_file(const char *path, const char *content, struct error *err);

@@ -7,6 +7,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "guest-init/scaffold.h"
 #include "guest-init/user.h"
 #include "image/store.h"
 #include "proto/tar.h"
@@ -53,7 +54,7 @@ int tool_export(int argc, char **argv)
     (void)argc, (void)argv;
     if (root < 0)
         return tool_conclude(error_errno(&err, "cannot open the root"), &err);
-    return tool_conclude(tar_pack_root(root, IMAGE_EXPORTED_CONFIG, getenv("IMAGE_CONFIG") ?: "{}",
-                                       STDOUT_FILENO, &err),
+    return tool_conclude(tar_pack_root(root, scaffold_locate, IMAGE_EXPORTED_CONFIG,
+                                       getenv("IMAGE_CONFIG") ?: "{}", STDOUT_FILENO, &err),
                          &err);
 }

@@ -21,6 +21,15 @@ int tar_pack(const char *path, bool follow, int output, struct error *err);
  */
 int tar_unpack(int input, const char *path, const char *name, bool follow, struct error *err);
 
-/* Writes a whole root with its extended attributes, after one extra file that holds `text`. */
-int tar_pack_root(int root, const char *extra_name, const char *text, int output,
-                  struct error *err);
+/*
+ * Where to take the entry `name` of `dir` from, whose path in the root is `path`: a directory, for
+ * the caller to close, or -1 to leave the entry out.
+ */
+typedef int tar_locator(int dir, const char *name, const char *path);
+
+/*
+ * Writes a whole root with its extended attributes, after one extra file that holds `text`.
+ * `locate` may be NULL.
+ */
+int tar_pack_root(int root, tar_locator *locate, const char *extra_name, const char *text,
+                  int output, struct error *err);

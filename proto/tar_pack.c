@@ -21,7 +21,8 @@ struct packer {
     int output;
     const char *top; /* what errors call TAR_TOP */
     bool xattrs;
-    void *linked; /* a tsearch(3) tree of struct linked */
+    tar_locator *locate; /* or NULL */
+    void *linked;        /* a tsearch(3) tree of struct linked */
     size_t used;
     char buffer[TAR_BUFFER_SIZE];
 };
@@ -208,6 +209,16 @@ static int put_content(struct packer *packer, const struct member *entry, int fd
 static int pack(struct packer *packer, int dir, const char *name, const char *path, unsigned depth,
                 struct error *err);
 
+static int put_child(struct packer *packer, int dir, const char *name, const char *path,
+                     unsigned depth, struct error *err)
+{
+    if (!packer->locate)
+        return pack(packer, dir, name, path, depth, err);
+
+    AUTO_CLOSE int source = packer->locate(dir, name, path + strlen(TAR_TOP));
+    return source < 0 ? 0 : pack(packer, source, name, path, depth, err);
+}
+
 static int put_children(struct packer *packer, int dir, const char *path, unsigned depth,
                         struct error *err)
 {
@@ -225,7 +236,7 @@ static int put_children(struct packer *packer, int dir, const char *path, unsign
         AUTO_FREE char *child = must_format("%s/%s", path, name);
 
         if (result == 0 && strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
-            result = pack(packer, dir, name, child, depth + 1, err);
+            result = put_child(packer, dir, name, child, depth + 1, err);
         if (result < 0 && err->code == ENOENT)
             result = 0;
         free(items[i]);
@@ -298,7 +309,8 @@ int tar_pack(const char *path, bool follow, int output, struct error *err)
     return pack_top(packer, AT_FDCWD, resolved ?: path, err);
 }
 
-int tar_pack_root(int root, const char *extra_name, const char *text, int output, struct error *err)
+int tar_pack_root(int root, tar_locator *locate, const char *extra_name, const char *text,
+                  int output, struct error *err)
 {
     AUTO_FREE struct packer *packer = must_alloc(sizeof(*packer));
     struct member extra = {
@@ -310,6 +322,7 @@ int tar_pack_root(int root, const char *extra_name, const char *text, int output
     packer->output = output;
     packer->top = "";
     packer->xattrs = true;
+    packer->locate = locate;
     if (put_header(packer, &extra, err) < 0 || put_padded(packer, text, strlen(text), err) < 0)
         return -1;
     return pack_top(packer, root, ".", err);

@@ -55,6 +55,7 @@ struct vmm_setup {
     uint64_t shape; /* a snapshot is restored only under the one that it was saved with */
     uint32_t cpus;
     uint8_t start; /* enum vmm_start */
+    bool nested;   /* the guest is offered VT-x or AMD-V */
     bool without_landlock;
     char command_line[512]; /* the VMM adds the words that describe its devices */
 };

@@ -106,6 +106,8 @@ const struct option_row option_rows[] = {
      "run on KVM, or on QEMU's software processor", "auto"},
     {"cold", 0, NULL, SANDBOX | HARMLESS, AS(switch, spec.cold),
      "boot the kernel, and use no start snapshot"},
+    {"nested", 0, NULL, SANDBOX | LIFTS, AS(switch, spec.nested),
+     "give the guest /dev/kvm, which opens more of the host's KVM to it"},
     {"kernel", 0, "FILE", SANDBOX, AS(host_file, spec.kernel), "boot this ELF kernel or bzImage"},
     {"without-landlock", 0, NULL, SANDBOX | LIFTS, AS(switch, spec.without_landlock),
      "accept weaker confinement on a host that has no Landlock"},

@@ -1,8 +1,10 @@
 #include "supervisor/guest.h"
 
+#include <inttypes.h>
 #include <sys/random.h>
 
 #include "base/clock.h"
+#include "base/hash.h"
 #include "base/limits.h"
 #include "guard/identity.h"
 #include "proto/json.h"
@@ -37,6 +39,16 @@ static json_t *describe_shadows(const struct shares *shares)
                      shape_write_list(&shape_text, &paths));
 }
 
+/* It lasts as long as the sandbox, and a fork has another. */
+static json_t *machine_id_of(const struct sandbox *sandbox)
+{
+    uint64_t created = sandbox->record->created_ns;
+    uint64_t first = hash_bytes(HASH_START, &created, sizeof(created));
+
+    return json_sprintf("%016" PRIx64 "%016" PRIx64, first,
+                        hash_bytes(first, sandbox->name, strlen(sandbox->name)));
+}
+
 static void send_configuration(struct sandbox *sandbox)
 {
     AUTO_POOL struct pool pool = {0};
@@ -58,6 +70,7 @@ static void send_configuration(struct sandbox *sandbox)
     if (sandbox->first_spec->container)
         json_object_set_new(configuration, "container",
                             shape_write(&container_shape, sandbox->first_spec->container));
+    json_object_set_new(configuration, "machine-id", machine_id_of(sandbox));
 
     AUTO_FREE char *text = json_to_text(configuration, JSON_COMPACT);
     link_send(&sandbox->guest.link,

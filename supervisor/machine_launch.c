@@ -16,9 +16,12 @@
  * Whoever runs in the guest is root there, so write-protecting its kernel buys nothing, and costs
  * RCU barriers. No device needs bounce buffers, and there is no PIT to check the timers against.
  * Nobody has asked for a dummy0.
+ * Docker's old start script would move the controllers to cgroup v1, out of everyone else's reach.
+ * The guest's KVM is to stay off until it has a VM: see vcpu_state_save.
  */
 #define COMMAND_LINE                                                                               \
-    "console=ttyS0 quiet panic=-1 rodata=off swiotlb=noforce no_timer_check dummy.numdummies=0"
+    "console=ttyS0 quiet panic=-1 rodata=off swiotlb=noforce no_timer_check "                      \
+    "dummy.numdummies=0 cgroup_no_v1=all kvm.enable_virt_at_load=0"
 
 /* For the device processes alone: their program, and their end of each vhost-user socket. */
 struct device_parts {
@@ -146,7 +149,8 @@ static void find_start_snapshot(struct machine_launch *launch, const struct mach
         machine_cache_open(cache, &ignored) < 0)
         return;
 
-    uint64_t shape[] = {setup->cpus, setup->memory, (uint64_t)disk.st_size, config->throwaway};
+    uint64_t shape[] = {setup->cpus, setup->memory, (uint64_t)disk.st_size, config->throwaway,
+                        setup->nested};
     if (config->throwaway)
         allow_mount_ahead(launch, config->disk);
     machine_cache_add(cache, shape, sizeof(shape));
@@ -260,6 +264,7 @@ int machine_launch(struct machine_launch *launch, const struct machine_config *c
         .setup = {.memory = roundup(config->spec->memory, VMM_MEMORY_UNIT),
                   .shape = config->shape,
                   .cpus = (uint32_t)config->spec->cpus,
+                  .nested = config->spec->nested,
                   .without_landlock = config->spec->without_landlock,
                   .command_line = COMMAND_LINE},
         .vmm_fds = {[0 ... VMM_FDS - 1] = -1},

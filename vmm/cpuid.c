@@ -64,7 +64,7 @@ static void set_field(uint32_t *word, unsigned high, unsigned low, uint32_t valu
 }
 
 /*
- * Nested virtualization and performance counters are surface that a sandbox does not need. AMX and
+ * Performance counters are surface that a sandbox does not need. AMX and
  * CET have state beyond what KVM_GET_XSAVE saves. An invariant TSC is a promise for the life of the
  * guest, which the host cannot make: see CLOCK_WORD in vm.c.
  */
@@ -72,7 +72,7 @@ static void hide_features(struct kvm_cpuid_entry2 *entry)
 {
     switch (entry->function) {
     case LEAF_FEATURES:
-        entry->ecx = (entry->ecx & ~(ECX_VMX | ECX_PDCM)) | ECX_TSC_DEADLINE | ECX_HYPERVISOR;
+        entry->ecx = (entry->ecx & ~ECX_PDCM) | ECX_TSC_DEADLINE | ECX_HYPERVISOR;
         break;
     case LEAF_MORE_FEATURES:
         entry->eax &= entry->index == 1 ? ~EAX7_1_AMX : UINT32_MAX;
@@ -84,7 +84,7 @@ static void hide_features(struct kvm_cpuid_entry2 *entry)
         entry->ecx &= entry->index == 1 ? ~XSTATE_CET : UINT32_MAX;
         break;
     case LEAF_AMD_FEATURES:
-        entry->ecx &= ~(AMD_ECX_SVM | AMD_ECX_COUNTERS);
+        entry->ecx &= ~AMD_ECX_COUNTERS;
         break;
     case LEAF_POWER:
         entry->edx &= ~POWER_EDX_INVARIANT_TSC;
@@ -95,7 +95,6 @@ static void hide_features(struct kvm_cpuid_entry2 *entry)
     case LEAF_COUNTERS:
     case LEAF_TILES:
     case LEAF_TILE_MULTIPLIER:
-    case LEAF_AMD_SVM:
     case LEAF_AMD_COUNTERS:
     case LEAF_AMD_TOPOLOGY_V2:
         entry->eax = entry->ebx = entry->ecx = entry->edx = 0;
@@ -208,6 +207,25 @@ static struct kvm_cpuid_entry2 answer(const struct cpuid *table, uint32_t leaf, 
     const struct kvm_cpuid_entry2 *entry = cpuid_find(table, leaf, subleaf);
 
     return entry ? *entry : (struct kvm_cpuid_entry2){0};
+}
+
+bool cpuid_can_virtualize(const struct cpuid *table)
+{
+    return answer(table, LEAF_FEATURES, 0).ecx & ECX_VMX ||
+           answer(table, LEAF_AMD_FEATURES, 0).ecx & AMD_ECX_SVM;
+}
+
+void cpuid_hide_virtualization(struct cpuid *table)
+{
+    for (struct kvm_cpuid_entry2 *entry = table->entries; entry < table->entries + table->count;
+         entry++) {
+        if (entry->function == LEAF_FEATURES)
+            entry->ecx &= ~ECX_VMX;
+        if (entry->function == LEAF_AMD_FEATURES)
+            entry->ecx &= ~AMD_ECX_SVM;
+        if (entry->function == LEAF_AMD_SVM)
+            entry->eax = entry->ebx = entry->ecx = entry->edx = 0;
+    }
 }
 
 struct cpuid_identity cpuid_identify(const struct cpuid *guest)

@@ -14,6 +14,11 @@ struct cpuid {
     struct kvm_cpuid_entry2 entries[CPUID_ENTRIES_MAX];
 };
 
+/* Whether the table has VT-x or AMD-V. */
+bool cpuid_can_virtualize(const struct cpuid *table);
+/* Takes both out. Nested virtualization is much surface, which few sandboxes need. */
+void cpuid_hide_virtualization(struct cpuid *table);
+
 /* The table of vCPU `index` of `cpus`. `host` is from KVM_GET_SUPPORTED_CPUID. */
 void cpuid_build(struct cpuid *guest, const struct cpuid *host, unsigned index, unsigned cpus);
 

@@ -83,15 +83,17 @@ static char *machine_options(const struct vmm_setup *setup)
     size_t size;
     FILE *out = open_memstream(&text, &size);
 
-    fprintf(out,
-            "-nodefaults -no-user-config -display none -no-reboot "
-            "-chardev file,id=log,path=/proc/self/fd/1,append=on -serial chardev:log "
-            "-sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny "
-            "-M microvm,acpi=off,rtc=on,memory-backend=ram -accel tcg,tb-size=256 -cpu max -smp %u "
-            "-m %luM -object memory-backend-memfd,id=ram,share=on,size=%lu "
-            "-kernel /proc/self/fd/%d -initrd /proc/self/fd/%d "
-            "-global virtio-mmio.force-legacy=false",
-            setup->cpus, setup->memory / MIB, setup->memory, VMM_FD_KERNEL, VMM_FD_INITRAMFS);
+    fprintf(
+        out,
+        "-nodefaults -no-user-config -display none -no-reboot "
+        "-chardev file,id=log,path=/proc/self/fd/1,append=on -serial chardev:log "
+        "-sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny "
+        "-M microvm,acpi=off,rtc=on,memory-backend=ram -accel tcg,tb-size=256 -cpu max%s -smp %u "
+        "-m %luM -object memory-backend-memfd,id=ram,share=on,size=%lu "
+        "-kernel /proc/self/fd/%d -initrd /proc/self/fd/%d "
+        "-global virtio-mmio.force-legacy=false",
+        setup->nested ? "" : ",-svm", setup->cpus, setup->memory / MIB, setup->memory,
+        VMM_FD_KERNEL, VMM_FD_INITRAMFS);
     for (int i = 0; i < VMM_DEVICES; i++) {
         if (i == VMM_NET)
             fprintf(out, " -chardev socket,id=c%d,path=/dev/stdin", i);

@@ -19,14 +19,21 @@ static int create_one(struct vcpu *vcpu, int vm, unsigned index, size_t run_size
     return kvm_call(vcpu->fd, KVM_SET_CPUID2, cpuid, err);
 }
 
-int vcpus_create(struct vcpus *vcpus, int kvm, int vm, unsigned count, struct error *err)
+int vcpus_create(struct vcpus *vcpus, int kvm, int vm, const struct vmm_setup *setup,
+                 struct error *err)
 {
+    unsigned count = setup->cpus;
     struct cpuid host, guest;
     int run_size = kvm_call(kvm, KVM_GET_VCPU_MMAP_SIZE, 0, err);
 
     host.count = CPUID_ENTRIES_MAX - CPUID_ENTRIES_ADDED;
     if (run_size < 0 || kvm_call(kvm, KVM_GET_SUPPORTED_CPUID, &host, err) < 0)
         return -1;
+    if (setup->nested && !cpuid_can_virtualize(&host))
+        return error_set(err, "--nested: this host's KVM does not allow it: load kvm_intel or "
+                              "kvm_amd with nested=1");
+    if (!setup->nested)
+        cpuid_hide_virtualization(&host);
     pthread_mutex_init(&vcpus->lock, NULL);
     pthread_cond_init(&vcpus->changed, NULL);
     vcpus->count = count;

@@ -29,7 +29,8 @@ struct vcpus {
     unsigned parked;
 };
 
-int vcpus_create(struct vcpus *vcpus, int kvm, int vm, unsigned count, struct error *err);
+int vcpus_create(struct vcpus *vcpus, int kvm, int vm, const struct vmm_setup *setup,
+                 struct error *err);
 int vcpus_start(struct vcpus *vcpus, struct error *err);
 
 /* Asks them to stop, without waiting. A vCPU may call it. */

@@ -1,5 +1,6 @@
 #include "vmm/vcpu_state.h"
 
+#include <asm/processor-flags.h>
 #include <string.h>
 
 #define MSR_TSC 0x10
@@ -8,6 +9,7 @@
 #define MSR_MTRR_DEFAULT_TYPE 0x2ff
 #define MSR_PERF_CAPABILITIES 0x345
 #define MSR_TSC_DEADLINE 0x6e0
+#define EFER_SVM_ENABLED BIT(12)
 #define MISC_FAST_STRINGS BIT(0)
 #define MTRR_ALL_WRITE_BACK (BIT(11) | 6)
 
@@ -90,9 +92,10 @@ int vcpu_state_init(int vcpu, struct error *err)
 }
 
 /*
- * The guest is offered neither VMX, Hyper-V, branch records nor performance counters. Writing their
- * MSRs would set KVM up for them, leave a line in the host's log at each start, or be refused by a
- * later KVM, which no longer takes an earlier one's default for a feature that CPUID hides.
+ * The guest is offered neither Hyper-V, branch records nor performance counters, and VMX's MSRs
+ * only describe the host. Writing these would set KVM up for them, leave a line in the host's log
+ * at each start, or be refused by a later KVM, which no longer takes an earlier one's default for a
+ * feature that CPUID hides.
  */
 static bool is_unused(uint32_t index)
 {
@@ -122,6 +125,10 @@ int vcpu_state_save(int vcpu, const struct vcpu_msr_list *list, struct vcpu_stat
     for (const struct part *part = parts; part < parts + ARRAY_SIZE(parts); part++)
         if (kvm_named_call(vcpu, part->get, part->get_name, (uintptr_t)state + part->offset, err))
             return -1;
+    /* Both bits are also set while the guest's own guest runs, whose registers these then are. */
+    if (state->special.cr4 & X86_CR4_VMXE || state->special.efer & EFER_SVM_ENABLED)
+        return error_set(err, "a virtual machine is running inside it: end that first, or use "
+                              "`agentvm-kvm pause`");
     save_msrs(vcpu, list, &state->msrs);
     return 0;
 }

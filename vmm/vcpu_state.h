@@ -34,6 +34,7 @@ int vcpu_state_list_msrs(int kvm, struct vcpu_msr_list *list, struct error *err)
 /* Sets what firmware would have, before a boot. */
 int vcpu_state_init(int vcpu, struct error *err);
 
+/* Refuses while the guest has VT-x or AMD-V switched on: KVM then holds state that this lacks. */
 int vcpu_state_save(int vcpu, const struct vcpu_msr_list *list, struct vcpu_state *state,
                     struct error *err);
 

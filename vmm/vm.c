@@ -38,7 +38,7 @@ int vm_create(struct vm *vm, int kvm, const struct vmm_setup *setup, struct erro
         kvm_call(vm->fd, KVM_SET_TSS_ADDR, LAYOUT_TSS, err) < 0 ||
         ram_create(&vm->ram, vm->fd, setup->memory, err) < 0 ||
         kvm_call(vm->fd, KVM_CREATE_IRQCHIP, 0, err) < 0 ||
-        vcpus_create(&vm->vcpus, kvm, vm->fd, setup->cpus, err) < 0)
+        vcpus_create(&vm->vcpus, kvm, vm->fd, setup, err) < 0)
         return -1;
     return bus_create(&vm->bus, vm->fd, &vm->ram, VMM_FD_DEVICES, err);
 }

@@ -16,6 +16,7 @@ from tests.images.store import Store
 BUSYBOX = Path("/bin/busybox").read_bytes()
 CAPABILITY = struct.pack("<5I", 0x2000001, 1 << 13, 0, 0, 0)
 MANY = [f"{i}é".rjust(250, "n") for i in range(300)]
+IMAGE_HOSTS = b"192.0.2.1 builder\n"
 CONFIG = {"Env": ["PATH=/bin", "FROM=image"], "User": "app", "WorkingDir": "/srv"}
 ROOT = tar(
     file("bin/busybox", BUSYBOX, mode=0o755),
@@ -25,6 +26,11 @@ ROOT = tar(
     directory("srv", uid=70000),
     file("ping", b"x", uid=4_000_000_000, pax_headers=xattrs({"security.capability": CAPABILITY})),
     file("doomed"),
+    file("etc/hosts", IMAGE_HOSTS),
+    symlink("etc/resolv.conf", "../run/absent"),
+    directory("run/app", uid=70000, mode=0o750),
+    file("run/app/state", b"baked", uid=70000),
+    symlink("run/link", "app/state"),
     *(file(f"many/{name}") for name in MANY),
 )
 
@@ -55,6 +61,11 @@ def test_the_images_config_applies(box):
         shell(box, "echo $FROM $HOME $PWD $(id -u) $(id -G)")
         == "image /home/app /srv 70000 50 60\n"
     )
+
+
+def test_what_the_image_has_in_run_is_there(box):
+    said = shell(box, "cat /run/link; touch /run/app/pid; stat -c ' %u %a' /run/app")
+    assert said == "baked 70000 750\n"
 
 
 def test_the_kernel_finds_every_name_through_the_index(box):
@@ -101,7 +112,10 @@ def test_a_stopped_sandbox_is_exported_and_becomes_an_image(box):
     box.run("image", "export", "box", "-o", "baked.tar")
     assert b'"stopped"' in box.run("status", "--json", "box").stdout
     members = members_of((box.cwd / "baked.tar").read_bytes())
-    assert "./shared" in members and not {"./shared/secret", "./proc/1", "./doomed"} & set(members)
+    in_image = {f"./{name}" for name in members_of(ROOT)} | {".", "./bin", "./etc", "./many"}
+    ours = {name for name in set(members) - in_image if not name.startswith(("./etc/a:", "./srv/"))}
+    assert ours == {"./tool", "./same", "./run", ".agentvm-image-config.json"}
+    assert "./doomed" not in members and members["./etc/hosts"].size == len(IMAGE_HOSTS)
 
     image = Store(box).add(box.cwd / "baked.tar", "baked")
     top = image.list()

@@ -16,7 +16,7 @@ from tests.harness.wait import PATIENCE_S
 
 # enum link_kind of proto/link.h.
 CONFIGURE, START, RELEASE, DATA, ACK = 0, 3, 7, 8, 9
-READY, HALTED, LOG, EXITED, FAILED, KINDS = 12, 13, 14, 16, 17, 22
+READY, HALTED, LOG, EXITED, FAILED, KINDS = 12, 13, 14, 16, 17, 25
 HEADER = struct.Struct("<HHII")
 # By enum devices_kind of proto/devices.h, the channels of the process whose last device that is.
 CHANNELS = {1: ["setup", "fs"], 3: ["net setup", "net", "vsock"]}

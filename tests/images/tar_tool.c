@@ -13,7 +13,7 @@ static int run(char **argv, struct error *err)
         return tar_pack(argv[2], false, STDOUT_FILENO, err);
     if (strcmp(argv[1], "unpack") == 0)
         return tar_unpack(STDIN_FILENO, argv[2], argv[3], false, err);
-    return tar_pack_root(open(argv[2], O_PATH), "extra", "text", STDOUT_FILENO, err);
+    return tar_pack_root(open(argv[2], O_PATH), NULL, "extra", "text", STDOUT_FILENO, err);
 }
 
 int main(int argc, char **argv)

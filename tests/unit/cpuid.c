@@ -53,6 +53,7 @@ static void build_from(const struct kvm_cpuid_entry2 *entries, size_t size, unsi
     struct cpuid host = {.count = size / sizeof(*entries)};
 
     memcpy(host.entries, entries, size);
+    cpuid_hide_virtualization(&host);
     cpuid_build(&guest, &host, index, cpus);
     assert_true(guest.count <= host.count + CPUID_ENTRIES_ADDED);
 }
