@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <jansson.h>
-#include <linux/magic.h>
-#include <sys/statfs.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -23,6 +21,13 @@ static const struct engine {
      "containerd/config.toml"},
 };
 
+static bool is_program(const char *path)
+{
+    struct stat file;
+
+    return stat(path, &file) == 0 && S_ISREG(file.st_mode) && access(path, X_OK) == 0;
+}
+
 /* Podman calls a runtime with no PATH. */
 static const char *find_program(struct pool *pool, const char *name)
 {
@@ -30,11 +35,11 @@ static const char *find_program(struct pool *pool, const char *name)
                              getenv("PATH") ?: "");
 
     if (*name == '/')
-        return access(name, X_OK) == 0 ? name : NULL;
+        return is_program(name) ? name : NULL;
     for (const char *directory; (directory = strsep(&rest, ":"));) {
         const char *path = pool_format(pool, "%s/%s", directory, name);
 
-        if (*directory == '/' && access(path, X_OK) == 0)
+        if (*directory == '/' && is_program(path))
             return path;
     }
     return NULL;
@@ -96,7 +101,6 @@ static int check_engine(struct pool *pool, const struct engine *engine, struct e
 const char *engines_check(struct pool *pool, struct error *err)
 {
     struct texts ready = {0}, others = {0};
-    struct statfs cgroups;
 
     for (const struct engine *engine = engines; engine < engines + ARRAY_SIZE(engines); engine++) {
         int found = check_engine(pool, engine, err);
@@ -115,7 +119,7 @@ const char *engines_check(struct pool *pool, struct error *err)
     const char *lower = engines_find_lower(pool, err);
     if (!lower)
         return NULL;
-    if (statfs("/sys/fs/cgroup", &cgroups) == 0 && cgroups.f_type == TMPFS_MAGIC)
+    if (access("/sys/fs/cgroup/memory/tasks", F_OK) == 0)
         return AS_NULL(
             error_set(err, "with cgroup v1, an engine can neither count nor limit a container's "
                            "VM: boot with systemd.unified_cgroup_hierarchy=1"));

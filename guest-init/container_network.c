@@ -59,6 +59,12 @@ static int add_address(const struct container_address *given)
     return netlink_call(NETLINK_ROUTE, &request, NULL);
 }
 
+static uint32_t first_address(void)
+{
+    return connected->addresses.count ? (uint32_t)connected->addresses.items[0]->address
+                                      : NET_GUEST_ADDRESS;
+}
+
 static struct netlink_request begin_rule(uint16_t type, uint16_t flags, uint8_t prefix)
 {
     struct fib_rule_hdr rule = {AF_INET, prefix, .table = VISITORS_TABLE, .action = FR_ACT_TO_TBL};
@@ -77,6 +83,7 @@ static int prepare_for_visitors(void)
     struct netlink_request marked = begin_rule(RTM_NEWRULE, CREATE, 0);
 
     NETLINK_ADD(&back, RTA_OIF, (uint32_t){LOOPBACK_INDEX});
+    NETLINK_ADD(&back, RTA_PREFSRC, (uint32_t){htonl(first_address())});
     NETLINK_ADD(&marked, FRA_FWMARK, (uint32_t){VISITORS_MARK});
     return netlink_call(NETLINK_ROUTE, &back, NULL) ?: netlink_call(NETLINK_ROUTE, &marked, NULL)
                ?: file_set(AT_FDCWD, "/proc/sys/net/ipv4/tcp_fwmark_accept", "1")
@@ -102,7 +109,7 @@ uint32_t container_network_destination(uint32_t asked)
     FOR_EACH (own, connected->addresses)
         if (own->address == asked)
             return asked;
-    return NET_GUEST_ADDRESS;
+    return asked == NET_GUEST_ADDRESS ? asked : first_address();
 }
 
 /* A server's reply to a datagram has no mark, so each such client has a rule. */

@@ -11,7 +11,7 @@
 int container_network_connect(struct link *link, const struct container_network *network,
                               bool is_alone, struct error *err);
 
-/* The address at which a visitor finds the server. */
+/* The address at which a visitor finds the server. One on all addresses replies from that of 0. */
 uint32_t container_network_destination(uint32_t asked);
 /* Gives a new socket that client's address, and has the server's replies come back to it. */
 int container_network_disguise(int socket, uint32_t client, bool datagrams);

@@ -169,9 +169,14 @@ bool bundle_is_bind(const struct oci_mount *mount)
            texts_have(mount->options, "rbind");
 }
 
+/* Podman marks its own only for `kube play`, but always runs the same in it. */
 bool bundle_is_pod_holder(const struct bundle *bundle)
 {
-    return texts_have(bundle->annotations, "io.kubernetes.cri.container-type=sandbox") ||
+    struct texts args = bundle->process->args;
+
+    return (args.count == 2 && text_equals(args.items[0], "/catatonit") &&
+            text_equals(args.items[1], "-P")) ||
+           texts_have(bundle->annotations, "io.kubernetes.cri.container-type=sandbox") ||
            texts_have(bundle->annotations, "io.kubernetes.cri-o.ContainerType=sandbox");
 }
 

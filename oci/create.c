@@ -149,6 +149,7 @@ int oci_create(const struct invocation *invocation, struct error *err)
         return -1;
     if (create(invocation, record, err) == 0)
         return EXIT_SUCCESS;
+    close(record->dir);
     forced.force = true;
     oci_delete(&forced, &(struct error){0});
     return -1;

@@ -164,19 +164,21 @@ int oci_delete(const struct invocation *invocation, struct error *err)
 
     if (!record)
         return invocation->force && err->kind == ERROR_NOT_FOUND ? EXIT_SUCCESS : -1;
+    if (oci_record_is_being_made(record)) {
+        if (!invocation->force)
+            return explain_state(invocation, record, "delete", "stopped", err);
+        oci_record_await(record);
+        return oci_delete(invocation, err);
+    }
     if (invocation->force)
         kill_in_guest(record);
-    if (!lower_run(invocation, record,
-                   invocation->force ? WORDS("delete", "--force", record->id)
-                                     : WORDS("delete", record->id),
-                   err)) {
-        bool is_unknown =
-            !record->lower ||
-            !lower_run(invocation, record, WORDS("state", record->id), &(struct error){0});
 
-        if (!is_unknown || (!invocation->force && oci_record_is_being_made(record)))
-            return explain_state(invocation, record, "delete", "stopped", err);
-    }
+    const char *const *words =
+        invocation->force ? WORDS("delete", "--force", record->id) : WORDS("delete", record->id);
+    /* If `create` was cut short, the lower runtime may not know it. */
+    if (!lower_run(invocation, record, words, err) &&
+        lower_run(invocation, record, WORDS("state", record->id), &(struct error){0}))
+        return explain_state(invocation, record, "delete", "stopped", err);
     await_keeper(record);
     /* A supervisor that was killed has not removed its directory. */
     if (record->sandbox && state_remove(record->sandbox, err) < 0)

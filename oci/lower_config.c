@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "oci/stub.h"
+#include "proto/credentials.h"
 #include "proto/json.h"
 
 #define KVM_MINOR 232
@@ -33,7 +34,8 @@ static json_t *mount_of(const char *destination, const char *type, const char *s
 }
 
 /* Ours come last, so that none of the bundle's covers them. */
-static json_t *mounts_for_stub(const struct bundle *bundle, const char *stub)
+static json_t *mounts_for_stub(const struct bundle *bundle, const struct plan *plan,
+                               const char *stub)
 {
     json_t *mounts = json_array(), *program = mount_of(STUB_PATH, "bind", stub, "bind");
 
@@ -47,6 +49,8 @@ static json_t *mounts_for_stub(const struct bundle *bundle, const char *stub)
             json_array_append(mounts, json);
     }
     json_array_append_new(json_object_get(program, "options"), json_string("ro"));
+    if (plan->secret_names.count)
+        json_array_append_new(mounts, mount_of(CREDENTIALS_DIR, "tmpfs", "tmpfs", "size=4k"));
     json_array_append_new(mounts, mount_of("/proc", "proc", "proc", "noexec"));
     json_array_append_new(mounts, mount_of("/sys", "tmpfs", "tmpfs", "size=4k"));
     json_array_append_new(mounts,
@@ -85,7 +89,7 @@ const char *lower_config(struct pool *pool, const struct bundle *bundle, const s
     json_t *config = bundle->json, *linux_part = json_object_get(config, "linux");
 
     json_object_set_new(config, "process", process_for_stub(bundle));
-    json_object_set_new(config, "mounts", mounts_for_stub(bundle, stub));
+    json_object_set_new(config, "mounts", mounts_for_stub(bundle, plan, stub));
     json_object_set_new(json_object_get(config, "root"), "path",
                         json_from_bytes(bundle->root->path));
     FOR_EACH (name, TEXTS("seccomp", "devices", "maskedPaths", "readonlyPaths", "personality"))

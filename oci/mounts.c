@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "oci/plan.h"
 #include "proto/credentials.h"
+#include "proto/fs.h"
 #include "proto/json.h"
 
 #define PLAIN (MS_NOSUID | MS_NODEV | MS_NOEXEC)
@@ -235,6 +236,21 @@ static bool is_mounted_from(const struct bundle *bundle, size_t first, const cha
     return false;
 }
 
+/* The file server covers each of them. */
+static int check_nesting(const struct plan *plan, struct error *err)
+{
+    unsigned count = 0;
+
+    FOR_EACH (volume, plan->container.mounts)
+        FOR_EACH (other, plan->container.mounts)
+            count += volume->kind == CONTAINER_SHARE && other != volume &&
+                     paths_is_within(other->target, volume->target);
+    if (count > FS_SHADOWS_MAX)
+        return error_usage(err, "a container has at most %d mounts inside its volumes",
+                           FS_SHADOWS_MAX);
+    return 0;
+}
+
 int plan_mounts(struct pool *pool, const struct bundle *bundle, struct plan *plan,
                 struct error *err)
 {
@@ -261,5 +277,5 @@ int plan_mounts(struct pool *pool, const struct bundle *bundle, struct plan *pla
             return -1;
     if (plan->secret_names.count)
         add_own(&planner, CREDENTIALS_DIR, CREDENTIALS_DIR, PLAIN | MS_RDONLY);
-    return 0;
+    return check_nesting(plan, err);
 }

@@ -138,6 +138,11 @@ bool oci_record_is_being_made(const struct oci_record *record)
     return flock(record->dir, LOCK_SH | LOCK_NB) < 0;
 }
 
+void oci_record_await(const struct oci_record *record)
+{
+    flock(record->dir, LOCK_SH);
+}
+
 /* A lock of this kind tells whose it is, and goes with its process. */
 int oci_record_keep(const struct oci_record *record, struct error *err)
 {

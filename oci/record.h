@@ -26,6 +26,8 @@ int oci_record_store(const struct oci_record *record, struct error *err);
 /* Fails with ERROR_NOT_FOUND. If `create` was cut short, there may be no `lower`. */
 struct oci_record *oci_record_open(const struct invocation *invocation, struct error *err);
 bool oci_record_is_being_made(const struct oci_record *record);
+/* Returns once it is not. */
+void oci_record_await(const struct oci_record *record);
 
 /* The caller is the keeper, for as long as it lives. */
 int oci_record_keep(const struct oci_record *record, struct error *err);

@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <stddef.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -22,17 +23,14 @@
 /* clang-format off */
 static struct sock_filter steps[] = {
     LOAD(arch), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH_X86_64, 1, 0), KILL,
-    LOAD(nr), ALLOW(read), ALLOW(write), ALLOW(pause), ALLOW(rt_sigreturn), ALLOW(exit_group), KILL,
+    LOAD(nr), ALLOW(read), ALLOW(sendto), ALLOW(pause), ALLOW(rt_sigreturn), ALLOW(exit_group), KILL,
 };
 /* clang-format on */
 
 /* If the keeper has gone, the read in main tells. */
 static void pass_on(int signal)
 {
-    unsigned char number = (unsigned char)signal;
-
-    if (write(STUB_SOCKET, &number, 1) < 0)
-        _exit(STATUS_OUR_FAILURE);
+    send(STUB_SOCKET, &(unsigned char){(unsigned char)signal}, 1, MSG_NOSIGNAL);
 }
 
 static void leave(int signal)

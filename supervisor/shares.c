@@ -40,7 +40,8 @@ static int open_share(struct shares *shares, const char *what, const char *host,
                          "--remove %s=%s`",
                          what, host, what, guest);
     if (!item->resolved || stat(item->resolved, &file) < 0 ||
-        access(item->resolved, S_ISDIR(file.st_mode) ? R_OK | X_OK : R_OK) < 0)
+        faccessat(AT_FDCWD, item->resolved, S_ISDIR(file.st_mode) ? R_OK | X_OK : R_OK,
+                  AT_EACCESS) < 0)
         return error_errno(err, "cannot open the %s %s", what, host);
     if (!S_ISDIR(file.st_mode) && !S_ISREG(file.st_mode))
         return error_set(err, "the %s %s is neither a directory nor a regular file", what, host);

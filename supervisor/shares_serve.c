@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 
 #include "base/fd.h"
+#include "proto/credentials.h"
 #include "supervisor/shares_private.h"
 
 /* That the device process has ended is no failure here: the machine reports why it did. */
@@ -89,7 +90,7 @@ static bool is_for_file(const struct shares *shares, const struct container_moun
          item++)
         if (strcmp(item->share.guest, mount->target) == 0)
             return !item->share.is_directory;
-    return mount->kind == CONTAINER_OWN;
+    return mount->kind == CONTAINER_OWN && strcmp(mount->source, CREDENTIALS_DIR) != 0;
 }
 
 /* So does whatever a container has mounted in a volume: that is how its user hides a file. */

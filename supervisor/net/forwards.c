@@ -70,15 +70,15 @@ static bool is_visit(const struct bound_port *forward, const struct remote *clie
            forward->spec.bind >> IN_CLASSA_NSHIFT != IN_LOOPBACKNET;
 }
 
-/* `asked` is the address at which the client came, in the network's order. */
-static void cross(struct crossing *crossing, struct bound_port *forward, int near, int far,
-                  struct in_addr asked)
+static void cross(struct crossing *crossing, struct bound_port *forward, int near, int far)
 {
     struct relay_visit visit = {forward->spec.guest, crossing->remote.address};
+    union address asked = {.ipv6 = {0}};
 
     if (!is_visit(forward, &crossing->remote))
         return crossings_open(forward->all->crossings, crossing, near, far, &visit.request);
-    visit.request.address = visit.request.address ?: ntohl(asked.s_addr);
+    if (!visit.request.address && getsockname(near, &asked.any, &(socklen_t){sizeof(asked)}) == 0)
+        visit.request.address = ntohl(asked.ipv4.sin_addr.s_addr);
     buffer_append(&crossing->relay.outgoing, &visit, sizeof(visit));
     crossings_open(forward->all->crossings, crossing, near, far, NULL);
 }
@@ -122,10 +122,7 @@ static void connection_came(struct event_watch *watch, unsigned events)
     struct crossing *crossing = must_alloc(sizeof(*crossing));
     int far = admit(crossing, forward, &client);
     if (far >= 0) {
-        union address own = {.ipv6 = {0}};
-
-        getsockname(near, &own.any, &(socklen_t){sizeof(own)});
-        cross(crossing, forward, near, far, own.ipv4.sin_addr);
+        cross(crossing, forward, near, far);
     } else {
         relay_refuse(&near);
         free(crossing);
@@ -164,8 +161,7 @@ static void release_sender(struct crossing *crossing)
     LIST_REMOVE(sender, link);
 }
 
-static struct sender *find_sender(struct bound_port *forward, const union address *address,
-                                  struct in_addr asked)
+static struct sender *find_sender(struct bound_port *forward, const union address *address)
 {
     struct sender *sender;
 
@@ -183,7 +179,7 @@ static struct sender *find_sender(struct bound_port *forward, const union addres
     sender->crossing.release = release_sender;
     sender->crossing.relay.deliver = reply;
     LIST_INSERT_HEAD(&forward->senders, sender, link);
-    cross(&sender->crossing, forward, -1, far, asked);
+    cross(&sender->crossing, forward, -1, far);
     return sender;
 }
 
@@ -200,10 +196,10 @@ static void datagram_came(struct event_watch *watch, unsigned events)
     struct in_pktinfo asked;
 
     (void)events;
-    memcpy(&asked, CMSG_DATA(&info.header), sizeof(asked));
-    if (size < 0 || !(sender = find_sender(container_of(watch, struct listener, watch)->forward,
-                                           &client, asked.ipi_spec_dst)))
+    if (size < 0 ||
+        !(sender = find_sender(container_of(watch, struct listener, watch)->forward, &client)))
         return;
+    memcpy(&asked, CMSG_DATA(&info.header), sizeof(asked));
     sender->asked = asked.ipi_spec_dst;
     sender->socket = watch->fd;
     events_start_timer(&sender->idle, FORWARD_IDLE_MS);

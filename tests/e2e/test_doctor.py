@@ -31,7 +31,8 @@ def diagnosis(run):
     faults = {
         check["name"]: check["detail"] for check in report["checks"] if check["status"] != "ok"
     }
-    faults.pop("speed", None)
+    for advice in "speed", "engines":
+        faults.pop(advice, None)
     return result.returncode, report["accel"], faults
 
 

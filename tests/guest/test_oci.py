@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness.bundles import Runtime, bind, new_config, reaping
+from tests.harness.bundles import RUNTIME, Runtime, bind, new_config, reaping
 from tests.harness.checks import pid_of
-from tests.harness.wait import wait_for
+from tests.harness.wait import PATIENCE_S, wait_for
 
 SLEEPER = "echo ready; while :; do sleep 9 & wait; done"
 
@@ -256,18 +256,27 @@ def test_a_missing_program_fails_the_create_and_the_log_has_the_reason(oci, tmp_
     assert not os.listdir(oci.state)
 
 
-@pytest.mark.parametrize("link, target", [("dev", "/elsewhere"), ("data", "/")])
-def test_a_link_in_the_root_cannot_put_its_own_program_in_the_stubs_place(oci, link, target):
-    (oci.root / link).symlink_to(target)
+def test_a_link_in_the_root_cannot_put_its_own_program_in_the_stubs_place(oci):
+    (oci.root / "dev").symlink_to("elsewhere")
     (oci.root / "elsewhere").mkdir()
-    (planted := oci.bundle / "volume").mkdir()
-    config = small("true")
-    config["mounts"].append(bind(planted, "/data"))
-    if not oci.create(config, check=False):  # the lower runtime has kept the mount out of the way
-        assert Path(f"/proc/{oci.pid}/root/dev/agentvm-oci-stub").samefile(
-            oci.prefix[0].with_name("agentvm-oci-stub")
-        )
-        assert Path(f"/proc/{oci.pid}/root").samefile(oci.root) and link != "dev"
+    assert oci.create(small("true"), check=False) == 1
+    assert "a link in the container's root" in oci.output()
+
+
+def test_a_guest_that_unmounts_finds_nothing_of_what_a_mount_covers_in_a_volume(oci):
+    (volume := oci.bundle / "volume/keys").mkdir(parents=True)
+    for path in volume / "key", volume.parent / ".env":
+        path.write_text("secret")
+    config = small(
+        "cd /w; umount .env keys && echo unmounted; cat .env keys/key; rm .env; mv keys x"
+    )
+    for granted in config["process"]["capabilities"].values():
+        granted.append("CAP_SYS_ADMIN")
+    config["mounts"] += [bind(volume.parent, "/w"), bind("/dev/null", "/w/.env")]
+    config["mounts"].append({"destination": "/w/keys", "type": "tmpfs", "source": "tmpfs"})
+    _, output = oci.run(config)
+    assert "unmounted" in output and "secret" not in output
+    assert (volume / "key").read_text() == (volume.parent / ".env").read_text() == "secret"
 
 
 def test_the_holder_of_a_pod_needs_no_vm_and_runs_nothing(oci, agentvm):
@@ -329,6 +338,66 @@ def test_hides_undo_and_secrets_are_asked_for_by_annotation(oci, agentvm):
     assert (project / "work").read_text() == "work"
 
 
+SERVERS = """
+import signal, socket
+def tell_client(address, port, family=socket.AF_INET):
+    with socket.create_server((address, port), family=family, dualstack_ipv6=address == "::") as server:
+        print(port, flush=True)
+        stream, client = server.accept()
+    stream.recv(9)  # once the port is closed
+    stream.sendall(f"{client[0]} {stream.getsockname()[0]}".encode())
+tell_client("::", 80, socket.AF_INET6)
+tell_client("10.9.0.2", 81)
+with socket.socket(type=socket.SOCK_DGRAM) as server:
+    server.bind(("", 82))
+    print(82, flush=True)
+    for _ in "ab":
+        client = server.recvfrom(9)[1]
+        server.sendto(client[0].encode(), client)
+    server.sendto(b"outwards", ("127.0.0.1", 90))
+    signal.pause()
+"""
+CLIENT = """
+import socket, sys
+kind, address, port = sys.argv[1:]
+with socket.socket(type=int(kind)) as client, socket.socket(type=socket.SOCK_DGRAM) as beside:
+    beside.bind(("127.0.0.1", 90))
+    client.bind(("10.9.0.1", 0))
+    client.connect((address, int(port)))
+    client.send(b"?")
+    print(client.recv(99).decode())
+    if (address, port) == ("10.9.0.3", "82"):
+        print(beside.recv(99).decode())
+"""
+
+
+def test_servers_answer_at_the_containers_addresses_and_see_their_clients(oci):
+    def inside(*command):
+        joined = ["nsenter", f"-t{oci.pid}", "-U", "-n", "--preserve-credentials", *command]
+        return subprocess.check_output(joined, text=True, timeout=PATIENCE_S)
+
+    def ask(kind, address, port):
+        wait_for(lambda: str(port) in oci.output())
+        return inside("python3", "-Sc", CLIENT, str(int(kind)), address, str(port)).split()
+
+    config = small("")
+    config["process"]["args"] = ["python3", "-Sc", SERVERS]
+    config["mounts"].append(bind("/usr", "/usr", "ro"))
+    oci.create(config)
+    inside(
+        "sh",
+        "-ec",
+        """ip link add eth0 type veth; ip link set eth0 up; ip address add 10.9.0.1 dev lo
+        ip address add 10.9.0.2/24 dev eth0; ip address add 10.9.0.3/24 dev eth0""",
+    )
+    oci.call("start", "c")
+    assert ask(socket.SOCK_STREAM, "10.9.0.3", 80) == ["::ffff:10.9.0.1", "::ffff:10.9.0.3"]
+    assert ask(socket.SOCK_STREAM, "10.9.0.2", 81) == ["10.9.0.1", "10.9.0.2"]
+    assert ask(socket.SOCK_DGRAM, "10.9.0.2", 82) == ["10.9.0.1"]
+    assert inside("ss", "-Hlntu").split()[4::6] == ["0.0.0.0:82"]
+    assert ask(socket.SOCK_DGRAM, "10.9.0.3", 82) == ["10.9.0.1", "outwards"]
+
+
 def test_features_and_the_version_are_as_engines_read_them(oci):
     features = json.loads(oci.call("features").stdout)
     assert (
@@ -336,3 +405,41 @@ def test_features_and_the_version_are_as_engines_read_them(oci):
         and "CAP_SYS_ADMIN" in features["linux"]["capabilities"]
     )
     assert oci.call("--version").stdout.startswith("agentvm-oci version ")
+
+
+@pytest.mark.parametrize(
+    "file, text, status, finding",
+    [
+        (
+            "containers/containers.conf",
+            "[engine.runtimes]\nvm = ['{}']",
+            "ok",
+            "set up for: Podman",
+        ),
+        (
+            "containers/containers.conf.d/a.conf",
+            '\ufeffvm = ["/gone/agentvm-oci"]\r\n',
+            "warning",
+            "not there",
+        ),
+        ("containers/containers.conf", '# vm = ["/gone/agentvm-oci"]', "ok", "says how to set up"),
+        (
+            "docker/daemon.json",
+            '{{"runtimes": {{"vm": {{"path": "{}"}}}}}}',
+            "ok",
+            "set up for: Docker",
+        ),
+        (
+            "docker/daemon.json",
+            '{{"runtimes": {{"vm": {{"path": "{}"}},}}}}',
+            "warning",
+            "is not JSON",
+        ),
+    ],
+)
+def test_doctor_checks_an_engines_settings(agentvm, file, text, status, finding):
+    (path := agentvm.cwd / file).parent.mkdir(parents=True)
+    path.write_text(text.format(RUNTIME))
+    report = agentvm.run("doctor", "--json", env={"XDG_CONFIG_HOME": str(agentvm.cwd)}).stdout
+    (check,) = [check for check in json.loads(report)["checks"] if check["name"] == "engines"]
+    assert check["status"] == status and finding in check["detail"]

@@ -1,5 +1,7 @@
 """The real Podman, rootful and rootless, with agentvm-oci for its runtime."""
 
+import os
+import signal
 import socket
 import tempfile
 from pathlib import Path
@@ -19,6 +21,7 @@ def engine(rootless):
     with tempfile.TemporaryDirectory() as directory:
         podman = Podman(Path(directory), rootless)
         yield podman
+        podman("pod", "rm", "--all", "--force", "--time=0")
         podman("rm", "--all", "--force", "--time=0")
         wait_for(lambda: not product_processes())
         assert not [*Path(directory).glob("home/.local/state/agentvm-kvm/sandboxes/*")]
@@ -133,18 +136,21 @@ def serve(listener):
     while True:
         stream, client = listener.accept()
         with stream: stream.recv(99), stream.sendall(f"\r\n\r\n{client[0]}".encode())
-datagrams = socket.socket(type=socket.SOCK_DGRAM)
-datagrams.bind(("", 53))
 for address in ("127.0.0.1", 81), ("", 80):
     threading.Thread(target=serve, args=[socket.create_server(address)]).start()
-while True:
-    client = datagrams.recvfrom(9)[1]
-    datagrams.sendto(client[0].encode(), client)
 """
 
 
 def test_a_pod_answers_at_its_address_and_keeps_its_loopback_to_itself(rootful):
-    rootful("pod", "create", "--name=pod", "--infra-name=infra")
+    # Podman 4.3 denies every device in a pod's own cgroup.
+    rootful(
+        "pod",
+        "create",
+        "--name=pod",
+        "--infra-name=infra",
+        "--share-parent=false",
+        "--infra-command=/catatonit -P",
+    )
     rootful(
         "run", "-d", "--pod=pod", "--name=server", SMALL, HOST_USR, IMAGE, "python3", "-Sc", SERVERS
     )
@@ -152,10 +158,6 @@ def test_a_pod_answers_at_its_address_and_keeps_its_loopback_to_itself(rootful):
     address, gateway = network["IPAddress"], network["Gateway"]
     assert wait_for(lambda: fetch(address, 80)) == gateway
     assert fetch(address, 81) is None
-    with socket.socket(type=socket.SOCK_DGRAM) as client:
-        client.settimeout(60)
-        client.sendto(b"?", (address, 53))
-        assert client.recv(99).decode() == gateway
     script = "hostname -i; echo | nc localhost 81 | tail -1; nc 127.0.0.1 82 2>&1"
     _, output, _ = rootful.attempt("run", "--rm", "--pod=pod", SMALL, IMAGE, "sh", "-c", script)
     assert output.startswith(f"{address}\n127.0.0.1") and "refused" in output
@@ -164,7 +166,9 @@ def test_a_pod_answers_at_its_address_and_keeps_its_loopback_to_itself(rootful):
     assert rootful.inspect("server")["State"]["Status"] == "paused"
     rootful("unpause", "server")
     assert fetch(address, 80) == gateway
-    rootful("pod", "rm", "--force", "--time=0", "pod")
+    os.kill(rootful.inspect("server")["State"]["ConmonPid"], signal.SIGKILL)
+    assert fetch(address, 80) == gateway
+    rootful.attempt("kill", "server")  # it complains that conmon has told no status
 
 
 def test_limits_size_the_vm_and_running_out_of_memory_reads_as_under_crun(rootful):

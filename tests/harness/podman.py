@@ -69,7 +69,7 @@ class Podman:
         self(
             "import",
             f"--change=ENV=PATH={SEARCH_PATH}",
-            "--change=CMD=false",
+            "--change=CMD=sh",
             pack_image(directory),
             IMAGE,
         )

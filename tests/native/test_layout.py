@@ -15,7 +15,7 @@ ORDER = [
     "wire",
     "guard history image",
     "core devices guest-init keys proxy supervisor vmm",
-    "cli sdk",
+    "cli oci sdk",
     "packaging",
 ]
 RANKS = {folder: rank for rank, line in enumerate(ORDER) for folder in line.split()}

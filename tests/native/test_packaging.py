@@ -105,6 +105,7 @@ def check_installation(agentvm, prefix, upgrade):
     for path in [prefix, *prefix.rglob("*")]:
         owners, others = path.stat().st_mode >> 6 & 5, path.stat().st_mode & 7
         assert others == owners, f"another user needs {path} too"
+    assert "version" in as_stranger(agentvm, prefix, prefix / "bin/agentvm-oci", "--version")
     assert (prefix / "share/bash-completion/completions/agentvm-kvm").exists()
     assert list(prefix.glob("share/man/man1/agentvm-kvm.1*")) and list(
         prefix.glob("share/zsh/*/_*")
