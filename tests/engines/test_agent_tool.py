@@ -14,10 +14,13 @@ from tests.harness.product import product_processes
 from tests.harness.terminal import Terminal
 from tests.harness.wait import wait_for
 
-# It starts as root, makes its user, closes the network but for one port, and waits for a signal.
+DOCKERFILE = """
+FROM plain
+RUN uname -r | grep agentvm && useradd -m agent && echo 'agent ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/agent
+"""
+# It starts as root, gives its user the host's id, closes the network but for one port, and waits for a signal.
 ENTRYPOINT = """set -e
-    usermod --shell /bin/bash --login agent "$(id -un 1001)"; mkdir -p /home/agent; chown 1001 /home/agent
-    echo 'agent ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/agent; echo 'agent:*:1::::::' >>/etc/shadow
+    sed -i /:1001:1001:/d /etc/passwd; usermod --uid 1001 agent
     iptables -A OUTPUT -o lo -j ACCEPT
     iptables -A OUTPUT -m conntrack --ctstate ESTABLISHED,RELATED -j ACCEPT
     iptables -A OUTPUT -d 10.0.2.2 -p tcp --dport 8001 -j ACCEPT
@@ -31,7 +34,9 @@ GET = "exec 3<>/dev/tcp/10.0.2.2/$0 && printf 'GET /note HTTP/1.0\\r\\n\\r\\n' >
 def podman():
     with tempfile.TemporaryDirectory() as directory:
         engine = Podman(Path(directory), rootless=True)
-        engine("import", ENGINES / "debian.tar", "debian")
+        engine("import", ENGINES / "debian.tar", "plain")
+        (engine.new_directory("context") / "Dockerfile").write_text(DOCKERFILE)
+        engine("build", "--pull-never", "--tag=debian", "context")
         yield engine
         engine("rm", "--all", "--force", "--time=0")
         wait_for(lambda: not product_processes())
