@@ -61,6 +61,7 @@ class SandboxOptions(TypedDict, total=False):
     workdir: StrPath | None
     accel: Literal["auto", "kvm", "emulate"]
     cold: bool
+    nested: bool
     kernel: StrPath
     without_landlock: bool
 
