@@ -23,6 +23,7 @@ cli_handler cli_image_pull, cli_image_build, cli_image_import, cli_image_list, c
 cli_handler cli_net_allow, cli_net_deny, cli_net_remove, cli_net_list, cli_net_on, cli_net_off,
     cli_net_limit;
 cli_handler cli_forward_add, cli_forward_remove, cli_forward_list;
+cli_handler cli_mount_add, cli_mount_remove;
 cli_handler cli_net_denials, cli_net_watch;
 cli_handler cli_bench_boot;
 cli_handler cli_doctor;

@@ -160,6 +160,14 @@ static int start_stopped(struct caller *caller, const struct launch *launch, str
         .secret_values = launch->secret_values};
     if (!order.record)
         return -1;
+
+    const struct option_row *refit =
+        is_suspended ? record_find_refit(caller->pool, stored, order.record) : NULL;
+    if (refit)
+        return error_of(
+            err, ERROR_WRONG_STATE,
+            "the sandbox %s is suspended with another --%s: `agentvm-kvm resume %s` first",
+            lease->name, refit->name, lease->name);
     order.record->is_spare = launch->spare;
     if (mode == LAUNCH_UPDATE)
         return state_write_record(dir, order.record, err);
@@ -176,6 +184,20 @@ static int start_stopped(struct caller *caller, const struct launch *launch, str
     return DONE;
 }
 
+/* By name. A running supervisor has the environment of its own start, which may lack them. */
+static struct texts list_new_secrets(struct pool *pool, const struct record *before,
+                                     const struct record *after)
+{
+    const struct options *added = options_without(pool, layers_resolve(pool, &after->layers),
+                                                  layers_resolve(pool, &before->layers));
+    struct texts names = {0};
+
+    FOR_EACH (secret, added->spec.secrets)
+        if (secret->name)
+            APPEND(pool, &names, secret->name);
+    return names;
+}
+
 /* The supervisor owns the record, and makes the change again. It is not asked for nothing. */
 static int extend_running(struct caller *caller, const struct launch *launch, const char *name,
                           int dir, struct error *err)
@@ -184,7 +206,7 @@ static int extend_running(struct caller *caller, const struct launch *launch, co
     const struct record *stored = state_read_record(pool, dir, name, err);
     struct change change;
 
-    if (stored && !stored->kept)
+    if (stored && !stored->kept && launch->mode != LAUNCH_UPDATE)
         return error_of(err, ERROR_WRONG_STATE, "%s is a throwaway sandbox: use exec to reach it",
                         name);
     if (!stored || launch->mode == LAUNCH_START)
@@ -203,9 +225,19 @@ static int extend_running(struct caller *caller, const struct launch *launch, co
     if (stored->format < RECORD_FORMAT || strcmp(shape_print(&record_shape, stored, 0, pool),
                                                  shape_print(&record_shape, wanted, 0, pool)) == 0)
         return DONE;
-    return connection_call(pool, name, &(struct request){REQUEST_EXTEND, .change = &change}, err)
-               ? DONE
-               : -1;
+
+    struct texts secrets = list_new_secrets(pool, stored, wanted), values = {0};
+    FOR_EACH (secret, secrets)
+        if (getenv(secret))
+            APPEND(pool, &values, pool_format(pool, "%s=%s", secret, getenv(secret)));
+    if (!connection_call(
+            pool, name, &(struct request){REQUEST_EXTEND, .change = &change, .environment = values},
+            err))
+        return -1;
+    if (secrets.count && launch->mode == LAUNCH_UPDATE)
+        caller_notice(caller, "only commands that start from now on have the variable%s:%s",
+                      secrets.count == 1 ? "" : "s", texts_join(pool, secrets, " ", ""));
+    return DONE;
 }
 
 static int join_running(struct caller *caller, const struct launch *launch, struct lease *lease,

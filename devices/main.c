@@ -7,6 +7,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -14,6 +15,7 @@
 #include "base/limits.h"
 #include "base/log.h"
 #include "devices/device.h"
+#include "devices/fs/deputy.h"
 
 #define DEVICES_MAX 8
 #define USUAL_DESCRIPTORS 4096 /* the cache of directories, and a busy guest's files and flows */
@@ -95,15 +97,21 @@ static int start_threads(struct error *err)
     return failure ? error_code(err, failure, "cannot start a thread") : 0;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    bool is_deputy = argc == 2 && !strcmp(argv[1], DEVICES_AS_DEPUTY);
     struct loop_watch supervisor = {.ready = supervisor_left};
     struct error err;
 
-    closefrom(DEVICES_SETUP_FD + 1);
+    closefrom((is_deputy ? DEVICES_SERVER_FD : DEVICES_SETUP_FD) + 1);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    umask(0);                /* the guest has applied its own */
+    umask(0); /* the guest has applied its own */
+    if (is_deputy) {
+        if (deputy_serve(&err) < 0)
+            fail(&err);
+        _exit(EXIT_SUCCESS);
+    }
     mallopt(M_ARENA_MAX, 1); /* only one device of each process allocates much */
     rlim_t files = limits_raise(RLIMIT_NOFILE);
     fd_widen_table((int)MIN(files, USUAL_DESCRIPTORS));

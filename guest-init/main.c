@@ -106,6 +106,18 @@ static void apply_configuration(const struct link_frame *frame)
                   err.text);
 }
 
+static void refit(const struct link_frame *frame)
+{
+    json_auto_t *change = json_loadb(frame->payload, frame->header.length, 0, NULL);
+    struct error err;
+    bool is_done = network_configure(json_object_get(change, "network"), &err) == 0 &&
+                   shares_refit(change, &err) == 0;
+
+    link_send(&supervisor,
+              (struct link_header){.kind = LINK_REFIT, .length = is_done ? 0 : strlen(err.text)},
+              err.text);
+}
+
 static void shift_clock_and_tell(int64_t shift)
 {
     clock_shift(shift);
@@ -125,6 +137,8 @@ static void frame_came(struct link *link, const struct link_frame *frame)
         commands_tell_endings(link);
     } else if (frame->header.kind == LINK_CLOCK && link_payload(frame, &shift, sizeof(shift))) {
         shift_clock_and_tell(shift);
+    } else if (frame->header.kind == LINK_REFIT) {
+        refit(frame);
     } else if (frame->header.kind == LINK_JOBS) {
         bool pending = commands_have_timeout() || jobs_are_pending(shares_device());
 

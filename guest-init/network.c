@@ -53,10 +53,8 @@ int network_configure(const json_t *network, struct error *err)
 {
     static bool configured;
 
-    if (credentials_provide(network, err) < 0)
+    if (credentials_provide(network, err) < 0 || (!configured && relay_listen(network, err) < 0))
         return -1;
-    if (configured)
-        return 0;
     configured = true;
-    return relay_listen(network, err);
+    return relay_show_host_ports(json_object_get(network, "host-ports"), err);
 }

@@ -54,7 +54,10 @@ struct listener {
     uint32_t service;   /* the host's vsock port that it leads to, or 0 if the host connects */
     uint16_t host_port; /* to ask that for, or 0 */
     bool takes_visits;
+    struct listener *next;
 };
+
+static struct listener *listeners;
 
 static union address address_at(enum place place, const struct relay_request *request)
 {
@@ -219,14 +222,18 @@ static int listen_at(union address address, uint32_t service, uint16_t host_port
 {
     AUTO_CLOSE int fd = socket(address.any.sa_family, SOCK_STREAM | SOCKET_FLAGS, 0);
 
+    if (host_port) /* or its last connections would keep it from being shown again */
+        setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
     if (fd < 0 || bind(fd, &address.any, sizeof(address.local)) < 0 || listen(fd, SOMAXCONN) < 0)
         return -1;
     struct listener *listener = must_alloc(sizeof(*listener));
     *listener = (struct listener){{.ready = someone_connects},
                                   service,
                                   host_port,
+                                  .next = listeners,
                                   .takes_visits = address.any.sa_family == AF_VSOCK &&
                                                   address.vsock.svm_port == VSOCK_PORT_VISIT};
+    listeners = listener;
     events_watch(&listener->watch, fd_take(&fd), EPOLLIN);
     return 0;
 }
@@ -240,7 +247,6 @@ int relay_listen_for_visits(struct error *err)
 
 int relay_listen(const json_t *network, struct error *err)
 {
-    const json_t *host_ports = json_object_get(network, "host-ports");
     union address agent = {.local = {AF_UNIX, CREDENTIALS_SSH_AGENT}};
 
     if (listen_at(vsock_address(VMADDR_CID_ANY, VSOCK_PORT_RELAY), 0, 0) < 0)
@@ -248,6 +254,35 @@ int relay_listen(const json_t *network, struct error *err)
     if (json_get_flag(network, "ssh-agent") &&
         (listen_at(agent, VSOCK_PORT_SSH_AGENT, 0) < 0 || chmod(CREDENTIALS_SSH_AGENT, 0666) < 0))
         return error_errno(err, "cannot listen on " CREDENTIALS_SSH_AGENT);
+    return 0;
+}
+
+static bool has_port(const json_t *ports, uint16_t port)
+{
+    for (size_t i = 0; i < json_array_size(ports); i++)
+        if (json_integer_value(json_array_get(ports, i)) == port)
+            return true;
+    return false;
+}
+
+static void close_other_ports(const json_t *host_ports)
+{
+    for (struct listener **link = &listeners, *listener; (listener = *link);) {
+        if (!listener->host_port || has_port(host_ports, listener->host_port)) {
+            link = &listener->next;
+            continue;
+        }
+        *link = listener->next;
+        events_unwatch(&listener->watch);
+        fd_close(&listener->watch.fd);
+        free(listener);
+    }
+}
+
+/* A port that is shown already is in use, as is one that a server of the guest's has. */
+int relay_show_host_ports(const json_t *host_ports, struct error *err)
+{
+    close_other_ports(host_ports);
     for (size_t i = 0; i < json_array_size(host_ports); i++) {
         struct relay_request at = {.port = json_integer_value(json_array_get(host_ports, i))};
 

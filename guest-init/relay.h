@@ -9,3 +9,5 @@
 int relay_listen(const json_t *network, struct error *err);
 /* For a container that has been connected. */
 int relay_listen_for_visits(struct error *err);
+/* Listens on these ports of the loopback for the host's, and on no others. */
+int relay_show_host_ports(const json_t *host_ports, struct error *err);

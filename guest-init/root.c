@@ -79,6 +79,12 @@ int root_make_dir(int dir, const char *path, struct error *err)
 int root_bind(int dir, const char *source, const char *target, struct error *err)
 {
     AUTO_CLOSE int tree = open_tree(dir, source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+
+    return root_attach(tree, target, err);
+}
+
+int root_attach(int tree, const char *target, struct error *err)
+{
     struct statx top;
 
     if (tree < 0 || statx(tree, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &top) < 0)

@@ -22,3 +22,5 @@ int root_image(void);
 int root_make_dir(int dir, const char *path, struct error *err);
 /* Shows `source` in `dir` at `target`, which is made if it is missing. */
 int root_bind(int dir, const char *source, const char *target, struct error *err);
+/* The same for what open_tree has returned. */
+int root_attach(int tree, const char *target, struct error *err);

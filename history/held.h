@@ -6,6 +6,7 @@
  *     base/HASH    what the share had at a path when the guest first changed it. With nothing in
  *                  new/, the guest has removed it
  *     read         which version of the share's files the guest has read last
+ *     owners       those that only the guest sees: see devices/fs/chown.c
  *     drafts/      files on their way into the first two
  *
  * A directory in new/ covers nothing by itself: the guest sees the entries of both. The file server
@@ -19,6 +20,7 @@
 #include "history/format.h"
 
 #define HELD_DIRECTORY "held"
+#define HELD_OWNERS "owners"
 #define HELD_MAGIC "avmheld1"
 #define HELD_WHOLE "whole" /* in review mode: no change is left on the sandbox's disk */
 /* The mode of a directory in new/ that is there only for what is in it. */

@@ -10,6 +10,7 @@
 #include "history/store.h"
 
 #define UNUSED_MAX_S (24L * 3600)
+#define OWNERS_UNUSED_MAX_S (365 * UNUSED_MAX_S)
 
 const char *held_path_of_share(struct pool *pool, int root, struct error *err)
 {
@@ -41,6 +42,14 @@ int held_open_to_serve(struct held *store, const char *path, struct error *err)
     }
 }
 
+static bool remembers_owners(int top)
+{
+    struct stat table;
+
+    return fstatat(top, HELD_OWNERS, &table, AT_SYMLINK_NOFOLLOW) == 0 &&
+           MAX(table.st_atime, table.st_mtime) > time(NULL) - OWNERS_UNUSED_MAX_S;
+}
+
 void held_prune(void)
 {
     AUTO_POOL struct pool pool = {0};
@@ -57,7 +66,8 @@ void held_prune(void)
 
         if (fstat(store.top, &top) == 0 && top.st_ctime < time(NULL) - UNUSED_MAX_S &&
             flock(store.top, LOCK_EX | LOCK_NB) == 0 && held_open(&store, store.top) == 0 &&
-            !held_has_entries(store.new) && !held_has_entries(store.bases))
+            !held_has_entries(store.new) && !held_has_entries(store.bases) &&
+            !remembers_owners(store.top))
             file_remove_tree(path, &err);
         held_close(&store);
     }

@@ -10,6 +10,13 @@
 #include <stdint.h>
 
 #define DEVICES_SETUP_FD 3
+/*
+ * With this argument the program is the file server's deputy. Descriptor 3 then carries a uint32_t
+ * of flags with each directory that it may reach, and a last with none. After that it carries an
+ * errno or 0 for each FS_LEND, with the descriptors. The server's calls come on descriptor 4.
+ */
+#define DEVICES_AS_DEPUTY "--deputy"
+#define DEVICES_SERVER_FD 4
 
 enum devices_kind {
     DEVICES_BLK,
@@ -23,6 +30,7 @@ enum devices_flag {
     DEVICES_LAST = 1 << 0,
     DEVICES_WITHOUT_LANDLOCK = 1 << 1, /* on the last: the user accepts a host that lacks it */
     DEVICES_THROWAWAY = 1 << 2,        /* blk: the disk dies with the run, so a flush is moot */
+    DEVICES_WRITABLE = 1 << 3,         /* a deputy's directory */
 };
 
 struct devices_attach {

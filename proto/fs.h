@@ -22,7 +22,14 @@
 #define FS_OVERFLOW_ID 65534 /* how an id shows that a user namespace does not map */
 
 enum fs_message_kind {
-    FS_SHARE,       /* the next share, with its descriptor. The text is its path on the host */
+    /*
+     * The next share, or an earlier one's new directory. The text is its path on the host. It comes
+     * with a descriptor, unless it is a single file.
+     */
+    FS_SHARE,
+    FS_UNSHARE,
+    FS_DEPUTY,      /* comes with the socket of devices/fs/deputy.h, if there is one */
+    FS_WATCHER,     /* comes with an inotify instance */
     FS_GUEST_PATH,  /* where the guest mounts `share` */
     FS_OUTER,       /* the host's path of the repository of `share`, which is another share */
     FS_RULE,        /* `value` is a guard_effect, and the text is its pattern */
@@ -31,6 +38,11 @@ enum fs_message_kind {
     FS_HISTORY,     /* comes with the directory for the journals of `share` */
     FS_STORE,       /* comes with the store for the changes to `share` that are held back */
     FS_SERVE,       /* comes with the file of a journal_cue, if any share has a history */
+
+    /* From the supervisor: ask for it. From the server: send what has changed, as a setup. */
+    FS_NEWS,
+    FS_RENEW, /* the same question, after another directory has taken the path of `share` */
+    FS_LEND,  /* pass the descriptors `lent` to the deputy. It gets no answer */
 
     /* Opens a single-file share anew. `value` is O_RDONLY, O_WRONLY, O_RDWR or O_PATH. */
     FS_REOPEN,
@@ -55,7 +67,8 @@ enum fs_flag {
     FS_AUTORUN = 1 << 4,   /* on FS_SERVE: what the host runs by itself is held back */
     FS_EXACT =
         1 << 5, /* on FS_SERVE: owners, set-id bits and capabilities cross, for a container */
-    FS_FOR_FILE = 1 << 6, /* on FS_MOUNT_POINT: it is an empty file instead */
+    FS_FOR_FILE = 1 << 6,     /* on FS_MOUNT_POINT: it is an empty file instead */
+    FS_FOLLOWS_PATH = 1 << 7, /* on FS_SHARE: it may be renewed */
 };
 
 struct fs_message {
@@ -64,7 +77,11 @@ struct fs_message {
     uint32_t value;
     uint32_t group;
     uint32_t is_held; /* the text is a path in the store of `share` */
-    struct timespec times[2];
+    union {
+        struct timespec times[2];
+        uint64_t label; /* of FS_SHARE: its name in the root */
+        int32_t lent[2];
+    };
     char text[PATH_MAX];
 };
 

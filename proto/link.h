@@ -50,6 +50,8 @@ enum link_kind {
     /* From init, and again on each new link. uint64_t: a command's "job". `detail` as LINK_EXITED's
      */
     LINK_JOB_ENDED,
+    /* To init, JSON: other shares and ports. The answer is empty, or says why it has failed. */
+    LINK_REFIT,
 
     /* For a container: see proto/container.h. */
     LINK_BEGIN,         /* to init: a container_network. The first process goes on to its exec */

@@ -60,11 +60,15 @@ struct vmm_setup {
     char command_line[512]; /* the VMM adds the words that describe its devices */
 };
 
-/* A request is one uint32_t. */
-enum vmm_request {
+enum vmm_request_kind {
     VMM_PAUSE,
     VMM_RESUME,
     VMM_SAVE, /* comes with an empty file. The guest and its devices are left paused */
+};
+
+struct vmm_request {
+    uint64_t kind;
+    uint64_t shape; /* for VMM_SAVE: it may have changed since the setup */
 };
 
 enum vmm_event_kind {

@@ -18,6 +18,7 @@ static const struct policy *const parts[CONFINE_POLICIES][6] = {
     [CONFINE_DEVICES] = {&policy_devices, &policy_fs, &policy_runtime, &policy_vdso},
     [CONFINE_OWNING_DEVICES] = {&policy_devices, &policy_owners, &policy_fs, &policy_runtime,
                                 &policy_vdso},
+    [CONFINE_DEPUTY] = {&policy_deputy, &policy_fs, &policy_runtime, &policy_vdso},
     [CONFINE_NET] = {&policy_devices, &policy_net, &policy_runtime, &policy_vdso},
     [CONFINE_PROXY] = {&policy_proxy, &policy_runtime, &policy_vdso},
 };

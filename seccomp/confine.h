@@ -15,6 +15,7 @@ enum confine_policy {
     CONFINE_OWNING_DEVICES, /* what that becomes under `owns_files` */
     CONFINE_NET,            /* the network and vsock */
     CONFINE_PROXY,
+    CONFINE_DEPUTY, /* the file server's */
     CONFINE_POLICIES,
 };
 

@@ -38,4 +38,4 @@ struct policy {
 /* clang-format on */
 
 extern const struct policy policy_runtime, policy_vdso, policy_devices, policy_fs, policy_owners,
-    policy_net, policy_vmm, policy_emulator, policy_proxy;
+    policy_net, policy_vmm, policy_emulator, policy_proxy, policy_deputy;

@@ -8,6 +8,7 @@
 #define HARMLESS OPTION_HARMLESS
 #define IN_FILES OPTION_IN_FILES
 #define LIFTS OPTION_LIFTS
+#define REFITS OPTION_REFITS
 #define AS(type, field) &option_##type, offsetof(struct options, field)
 
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
@@ -18,7 +19,7 @@ const struct option_row option_rows[] = {
      "share DIR as /workspace, and work there"},
     {"workspace-mode", 0, "live|ro|review", SANDBOX, AS(workspace_mode, spec.workspace_mode),
      "the guest changes it, cannot, or leaves changes for diff and apply", "live"},
-    {"mount", 0, "HOST:GUEST[:ro|rw]", SANDBOX, AS(mounts, spec.mounts),
+    {"mount", 0, "HOST:GUEST[:ro|rw]", SANDBOX | REFITS, AS(mounts, spec.mounts),
      "share another directory, or one file"},
     {"hide", 0, "PATH", SANDBOX, AS(hides, spec.hides),
      "keep a file, a directory or a glob from the guest"},
@@ -78,9 +79,9 @@ const struct option_row option_rows[] = {
      "bytes a second in each direction, for the whole sandbox"},
     {"publish", 'p', "[[BIND:]HOST:]GUEST[/udp]", SANDBOX | LIVE, AS(forwards, spec.forwards),
      "forward a port of the host's loopback to the guest; 0 picks one, and 80-89 is a range"},
-    {"host-port", 0, "PORT", SANDBOX, AS(ports, spec.host_ports),
+    {"host-port", 0, "PORT", SANDBOX | REFITS, AS(ports, spec.host_ports),
      "show that port of the host's loopback on the guest's"},
-    {"secret", 0, "NAME@HOST[,HOST...]", SANDBOX, AS(secrets, spec.secrets),
+    {"secret", 0, "NAME@HOST[,HOST...]", SANDBOX | REFITS, AS(secrets, spec.secrets),
      "let the guest use the host's variable NAME with those servers, without seeing it"},
     {"ssh-agent", 0, NULL, SANDBOX | LIFTS, AS(switch, spec.ssh_agent),
      "let the guest sign with the host's ssh-agent, and reach the forges' port 22"},

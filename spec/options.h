@@ -50,6 +50,7 @@ enum option_trait {
     OPTION_HARMLESS = 1 << 4, /* a project's file may set it with no approval */
     OPTION_IN_FILES = 1 << 5, /* a config file may set it, though it is not stored */
     OPTION_LIFTS = 1 << 6,    /* a switch that lifts a protection */
+    OPTION_REFITS = 1 << 7,   /* a flag can change it while the guest runs, and can be told */
 };
 
 struct option_input {

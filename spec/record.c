@@ -92,7 +92,7 @@ const struct spec *record_spec(struct pool *pool, const struct record *record)
 }
 
 static int check_transition(const char *name, const struct options *before,
-                            const struct options *after, bool has_guest, struct error *err)
+                            const struct options *after, struct error *err)
 {
     bool reviewed = before->spec.workspace_mode == WORKSPACE_REVIEW;
     const struct option_row *row = options_difference(before, after, OPTION_FIXED, 0);
@@ -110,12 +110,37 @@ static int check_transition(const char *name, const struct options *before,
                         "the sandbox %s cannot enter or leave review mode, or review another "
                         "directory while its own is there: use another --name",
                         name);
-    if (has_guest && (row = options_difference(before, after, OPTION_SANDBOX, OPTION_LIVE)))
+    return 0;
+}
+
+/* A file or a runner that says something else must not take a mount or a key from a running agent.
+ */
+static int check_running(struct pool *pool, const struct record *record,
+                         const struct layers *layers, struct error *err)
+{
+    const struct options *before = layers_resolve(pool, &record->layers);
+    struct layers with_old_flags = record->layers;
+
+    with_old_flags.of[LAYER_RUNNER] = layers->of[LAYER_RUNNER];
+    with_old_flags.of[LAYER_CONFIG] = layers->of[LAYER_CONFIG];
+
+    const struct option_row *row =
+        options_difference(before, layers_resolve(pool, layers), OPTION_SANDBOX,
+                           OPTION_LIVE | OPTION_REFITS)
+            ?: options_difference(before, layers_resolve(pool, &with_old_flags), OPTION_REFITS, 0);
+    if (row)
         return error_of(
             err, ERROR_WRONG_STATE,
             "the sandbox %s is running or suspended with another --%s: `agentvm-kvm stop %s` first",
-            name, row->name, name);
+            record->name, row->name, record->name);
     return 0;
+}
+
+const struct option_row *record_find_refit(struct pool *pool, const struct record *before,
+                                           const struct record *after)
+{
+    return options_difference(layers_resolve(pool, &before->layers),
+                              layers_resolve(pool, &after->layers), OPTION_REFITS, 0);
 }
 
 struct record *record_with_layers(struct pool *pool, const struct record *record,
@@ -128,8 +153,8 @@ struct record *record_with_layers(struct pool *pool, const struct record *record
         return AS_NULL(
             error_usage(err, "review mode needs a workspace, and a sandbox that is kept"));
     if (record->image_digest &&
-        check_transition(record->name, layers_resolve(pool, &record->layers), after, has_guest,
-                         err) < 0)
+        (check_transition(record->name, layers_resolve(pool, &record->layers), after, err) < 0 ||
+         (has_guest && check_running(pool, record, &layers, err) < 0)))
         return NULL;
     if (spec_check(&after->spec, err) < 0)
         return NULL;

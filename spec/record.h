@@ -34,10 +34,13 @@ const struct spec *record_spec(struct pool *pool, const struct record *record);
 
 /*
  * The record after a change, if the sandbox can take that. One that `has_guest`, running or
- * suspended, takes only changes of live options.
+ * suspended, takes only changes of live options, and flags that refit it.
  */
 struct record *record_change(struct pool *pool, const struct record *record,
                              const struct change *change, bool has_guest, struct error *err);
 /* The same for layers that the caller has worked out. */
 struct record *record_with_layers(struct pool *pool, const struct record *record,
                                   struct layers layers, bool has_guest, struct error *err);
+/* An option that differs, and whose change a running guest must hear of; or NULL. */
+const struct option_row *record_find_refit(struct pool *pool, const struct record *before,
+                                           const struct record *after);

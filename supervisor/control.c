@@ -19,6 +19,7 @@ struct client {
     struct call call; /* its latest */
     bool is_postponed;
     enum sandbox_state postponed_in;
+    bool was_refitting;
     bool finished; /* it is freed once `out` is sent */
 };
 
@@ -105,6 +106,7 @@ static void serve(struct client *client, const json_t *message)
             : requests_serve(call, &err);
     client->is_postponed = served == CALL_POSTPONED;
     client->postponed_in = call->sandbox->state;
+    client->was_refitting = call->sandbox->refit.step;
     if (client->is_postponed)
         return;
     fd_list_close(call->fds);
@@ -216,7 +218,8 @@ void control_serve_postponed(struct sandbox *sandbox)
     struct client *client;
 
     LIST_FOREACH (client, &sandbox->control.clients, entry) {
-        if (client->is_postponed && client->postponed_in != sandbox->state) {
+        if (client->is_postponed && (client->postponed_in != sandbox->state ||
+                                     (client->was_refitting && !sandbox->refit.step))) {
             serve(client, NULL);
             serve_messages(client);
         }

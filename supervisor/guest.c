@@ -21,10 +21,15 @@ static json_t *describe_shares(const struct sandbox *sandbox)
     for (unsigned i = 0; i < shares_count(sandbox->shares); i++) {
         const struct share *share = shares_get(sandbox->shares, i);
 
+        if (share->stage == SHARE_GONE)
+            continue;
         json_array_append_new(
-            list, json_pack("{sssbsI}", "guest", share->guest, "read-only",
-                            share->read_only && !share->is_reviewed, "reviewed-since",
-                            (json_int_t)(share->is_reviewed ? sandbox->record->created_ns : 0)));
+            list,
+            json_pack("{ss sI sb sI sb sb}", "guest", share->guest, "label",
+                      (json_int_t)share->label, "read-only",
+                      share->read_only && !share->is_reviewed, "reviewed-since",
+                      (json_int_t)(share->is_reviewed ? sandbox->record->created_ns : 0), "arrives",
+                      share->stage == SHARE_ARRIVES, "leaves", share->stage == SHARE_LEAVES));
     }
     return list;
 }
@@ -77,6 +82,17 @@ static void send_configuration(struct sandbox *sandbox)
               (struct link_header){.kind = LINK_CONFIGURE, .length = strlen(text)}, text);
 }
 
+void guest_refit(struct sandbox *sandbox)
+{
+    json_auto_t *change = json_pack("{ss* so so}", "user", command_plan_user(sandbox), "shares",
+                                    describe_shares(sandbox), "network",
+                                    network_configuration(sandbox->network, sandbox->spec));
+    AUTO_FREE char *text = json_to_text(change, JSON_COMPACT);
+
+    link_send(&sandbox->guest.link,
+              (struct link_header){.kind = LINK_REFIT, .length = strlen(text)}, text);
+}
+
 /* Init connects before anything else can run. While its link lasts, no other is taken. */
 static void init_connected(struct vsock_listener *listener, int socket)
 {
@@ -125,6 +141,8 @@ static void frame_came(struct link *link, const struct link_frame *frame)
         guest_clock_receive(&sandbox->guest.clock, frame);
     } else if (header->kind == LINK_READY) {
         became_ready(sandbox);
+    } else if (header->kind == LINK_REFIT) {
+        refit_hear_guest(sandbox, frame);
     } else if (header->kind == LINK_JOBS) {
         idle_hear_of_jobs(sandbox, header->detail);
     } else if (header->kind == LINK_JOB_ENDED && link_payload(frame, &job, sizeof(job))) {

@@ -21,3 +21,5 @@ void guest_expect(struct sandbox *sandbox);
 void guest_forget(struct sandbox *sandbox);
 /* For credentials that have come since. Init takes them before any later command. */
 void guest_configure_again(struct sandbox *sandbox);
+/* Tells init of the shares that arrive and leave, and of the network's settings. */
+void guest_refit(struct sandbox *sandbox);

@@ -183,7 +183,7 @@ void launch_wake(struct sandbox *sandbox)
         sandbox_fail(sandbox, &err);
     }
     shares_close(sandbox->shares);
-    sandbox->shares = shares_open(sandbox->first_spec, &err);
+    sandbox->shares = shares_open_with(sandbox->first_spec, sandbox->spec->mounts, &err);
     AUTO_CLOSE int disk = sandbox->shares ? open_disk(sandbox, &err) : -1;
     if (disk < 0 || sandbox_boot(sandbox, disk, &err) < 0)
         sandbox_fail(sandbox, &err);

@@ -124,7 +124,8 @@ static void end_by_exit(struct machine *machine, const char *name, int status)
     end(machine, false, &reason);
 }
 
-static int ask_vmm(struct machine *machine, uint32_t request, const int *file, struct error *err)
+static int ask_vmm(struct machine *machine, struct vmm_request request, const int *file,
+                   struct error *err)
 {
     int socket = machine->launch.vmm.socket;
 
@@ -133,9 +134,10 @@ static int ask_vmm(struct machine *machine, uint32_t request, const int *file, s
     return 0;
 }
 
-int machine_save(struct machine *machine, int file, struct machine_saver *saver, struct error *err)
+int machine_save(struct machine *machine, int file, uint64_t shape, struct machine_saver *saver,
+                 struct error *err)
 {
-    if (ask_vmm(machine, VMM_SAVE, &file, err) < 0)
+    if (ask_vmm(machine, (struct vmm_request){VMM_SAVE, shape}, &file, err) < 0)
         return -1;
     machine->saver = saver;
     return 0;
@@ -183,7 +185,7 @@ static void finish_start_snapshot(struct machine_saver *saver, const struct erro
         log_not_kept(machine, "start snapshot", failure);
     fd_close(&machine->start_snapshot);
     fd_close(&machine->launch.new_disk);
-    ask_vmm(machine, VMM_RESUME, NULL, &err);
+    ask_vmm(machine, (struct vmm_request){.kind = VMM_RESUME}, NULL, &err);
 }
 
 static void begin_start_snapshot(struct machine *machine)
@@ -194,7 +196,7 @@ static void begin_start_snapshot(struct machine *machine)
     machine->start_saver.done = finish_start_snapshot;
     machine->start_snapshot = machine_cache_begin(&machine->launch.cache, &err);
     if (machine->start_snapshot < 0 ||
-        machine_save(machine, machine->start_snapshot, &machine->start_saver, &err) < 0)
+        machine_save(machine, machine->start_snapshot, 0, &machine->start_saver, &err) < 0)
         finish_start_snapshot(&machine->start_saver, &err);
 }
 
@@ -359,6 +361,7 @@ struct machine *machine_start(const struct machine_config *config, struct machin
     machine->status = (struct machine_status){
         .emulated = launch->emulated,
         .why_not = launch->why_not.text[0] ? launch->why_not.text : NULL,
+        .devices = launch->devices.pid,
         .spawned = clock_ns(),
     };
     machine->vmm_watch.ready = vmm_ready;
@@ -384,7 +387,8 @@ static int set_paused(struct machine *machine, bool paused, struct error *err)
     if (!machine->launch.vmm.pid)
         return error_set(err, "the machine has ended");
     if (!machine->status.emulated)
-        return ask_vmm(machine, paused ? VMM_PAUSE : VMM_RESUME, NULL, err);
+        return ask_vmm(machine, (struct vmm_request){.kind = paused ? VMM_PAUSE : VMM_RESUME}, NULL,
+                       err);
     if (kill(machine->launch.vmm.pid, paused ? SIGSTOP : SIGCONT) < 0)
         return error_errno(err, "cannot signal the emulator");
     return 0;

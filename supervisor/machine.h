@@ -10,7 +10,7 @@
 struct machine_config {
     const struct spec *spec; /* for its size, its kernel and how it runs */
 
-    /* Optional: a file of machine_save, and what stood for the shares then. */
+    /* Optional: a file of machine_save, and what stands for the shares. */
     const int *snapshot;
     uint64_t shape;
 
@@ -38,6 +38,7 @@ struct machine_status {
     bool lacks_working_set; /* it is a clone, and machine_record_working_set would serve the next */
     const char *refusal;    /* why it booted in spite of its `snapshot`, or NULL */
     const char *why_not;    /* why ACCEL_AUTO could not use KVM, or NULL */
+    pid_t devices;          /* the process that serves the disks and the shares */
     /* Of clock_ns; 0 until it happens, and the last two always 0 under emulation. */
     uint64_t spawned; /* its processes exist */
     uint64_t built;   /* the VM and its vCPUs exist */
@@ -64,8 +65,12 @@ struct machine_saver {
     void (*done)(struct machine_saver *saver, const struct error *failure);
 };
 
-/* Writes all of the machine but its disk to the empty `file`, which stays the caller's. */
-int machine_save(struct machine *machine, int file, struct machine_saver *saver, struct error *err);
+/*
+ * Writes all of the machine but its disk to the empty `file`, which stays the caller's. Only a
+ * config with that `shape` can restore it.
+ */
+int machine_save(struct machine *machine, int file, uint64_t shape, struct machine_saver *saver,
+                 struct error *err);
 
 /* The processor time that the guest has had, in nanoseconds. */
 uint64_t machine_cpu_time(const struct machine *machine);

@@ -69,14 +69,6 @@ static enum call_outcome kill_guest(struct call *call, struct error *err)
     sandbox_fail(call->sandbox, err);
 }
 
-static enum call_outcome extend(struct call *call, struct error *err)
-{
-    struct sandbox *sandbox = call->sandbox;
-
-    return sandbox_change(
-        sandbox, record_change(&call->pool, sandbox->record, call->request.change, true, err), err);
-}
-
 static const struct {
     request_handler *handle;
     unsigned states;
@@ -94,7 +86,7 @@ static const struct {
     [REQUEST_SUSPEND] = {saving_suspend, IN(RUNNING) | IN(SUSPENDED)},
     [REQUEST_STOP] = {stop, ALWAYS},
     [REQUEST_KILL] = {kill_guest, ALWAYS},
-    [REQUEST_EXTEND] = {extend, ALWAYS},
+    [REQUEST_EXTEND] = {refit_extend, ALWAYS},
     [REQUEST_NET_LIST] = {net_list, ALWAYS},
     [REQUEST_NET_ADD] = {net_add, ALWAYS},
     [REQUEST_NET_REMOVE] = {net_remove, ALWAYS},
@@ -110,6 +102,12 @@ static const struct {
 static bool is_for_any(enum request_kind kind)
 {
     return kind == REQUEST_STATUS || kind == REQUEST_STOP || kind == REQUEST_KILL;
+}
+
+static bool waits_for_refit(enum request_kind kind)
+{
+    return kind == REQUEST_EXTEND || kind == REQUEST_PAUSE || kind == REQUEST_SAVE ||
+           kind == REQUEST_SUSPEND;
 }
 
 /* All other requests wait for its end, and then find the sandbox stopped. */
@@ -131,6 +129,8 @@ enum call_outcome requests_serve(struct call *call, struct error *err)
         return error_of(err, ERROR_WRONG_STATE,
                         "the sandbox %s is a spare: only a run with --spare can use it",
                         sandbox->name);
+    if (sandbox->refit.step && waits_for_refit(kind))
+        return CALL_POSTPONED;
     if (handlers[kind].states & 1U << sandbox->state)
         return handlers[kind].handle(call, err);
     if (sandbox->state == SANDBOX_SUSPENDED)

@@ -201,6 +201,7 @@ static void file_server_asks(struct event_watch *watch, unsigned events)
     const char *notice = shares_notice(sandbox->shares, &topic);
     if (notice)
         announce_notice(sandbox, topic, "%s", notice);
+    refit_hear_server(sandbox);
 }
 
 static int start_machine(struct sandbox *sandbox, int disk, const int channels[CHANNELS],
@@ -272,6 +273,7 @@ int sandbox_boot(struct sandbox *sandbox, int disk, struct error *err)
         shares_open_history(sandbox->shares, sandbox->name, err) < 0 ||
         shares_serve(sandbox->shares, ours[FS], err) < 0)
         return -1;
+    shares_set_server(sandbox->shares, machine_status(sandbox->machine)->devices);
     sandbox->file_server.ready = file_server_asks;
     events_watch(&sandbox->file_server, ours[FS], EPOLLIN);
     vsock_open(&sandbox->vsock, ours[VSOCK]);

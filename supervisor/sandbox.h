@@ -8,6 +8,7 @@
 #include "supervisor/jobs.h"
 #include "supervisor/log.h"
 #include "supervisor/network.h"
+#include "supervisor/refit.h"
 #include "supervisor/saving.h"
 #include "supervisor/shares_private.h"
 #include "supervisor/spare.h"
@@ -54,6 +55,7 @@ struct sandbox {
     struct job_table jobs;
     struct startup startup;
     struct saving saving;
+    struct refit refit;
     struct idle idle;
     struct spare spare;
 };

@@ -99,8 +99,8 @@ static void synced(struct command_waiter *waiter, const struct reply *reply)
 
     if (reply->outcome->status)
         error_set(&err, "the guest did not sync its disk");
-    else if (machine_save(sandbox->machine, sandbox->saving.file, &sandbox->saving.saver, &err) ==
-             0)
+    else if (machine_save(sandbox->machine, sandbox->saving.file,
+                          shares_fingerprint(sandbox->shares), &sandbox->saving.saver, &err) == 0)
         return;
     give_up(sandbox, err);
 }

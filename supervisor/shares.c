@@ -24,7 +24,8 @@ static int open_share(struct shares *shares, const char *what, const char *host,
     if (shares->count == FS_SHARES_MAX)
         return error_set(err, "a sandbox can have at most %d shares", FS_SHARES_MAX);
     for (unsigned i = 0; i < shares->count; i++)
-        if (!strcmp(shares->items[i].share.guest, guest))
+        if (shares->items[i].share.stage == SHARE_STAYS &&
+            !strcmp(shares->items[i].share.guest, guest))
             return error_usage(err, "both %s and %s would be at %s in the guest",
                                shares->items[i].given, host, guest);
 
@@ -45,15 +46,24 @@ static int open_share(struct shares *shares, const char *what, const char *host,
         return error_errno(err, "cannot open the %s %s", what, host);
     if (!S_ISDIR(file.st_mode) && !S_ISREG(file.st_mode))
         return error_set(err, "the %s %s is neither a directory nor a regular file", what, host);
-    item->share =
-        (struct share){item->resolved, guest, read_only, .is_directory = S_ISDIR(file.st_mode)};
+    item->share = (struct share){item->resolved, guest, .label = shares->count - 1,
+                                 .read_only = read_only, .is_directory = S_ISDIR(file.st_mode)};
 
     AUTO_FREE char *copy = must_format("%s", item->resolved);
     item->fd = open(S_ISDIR(file.st_mode) ? copy : dirname(copy), O_PATH | O_DIRECTORY | O_CLOEXEC);
     return item->fd < 0 ? error_errno(err, "cannot open the %s %s", what, host) : 0;
 }
 
-static int open_all(struct shares *shares, struct error *err)
+int shares_open_mount(struct shares *shares, const struct mount *mount, struct error *err)
+{
+    if (open_share(shares, "mount", pool_format(&shares->pool, "%s", mount->host),
+                   pool_format(&shares->pool, "%s", mount->guest), mount->read_only, err) < 0)
+        return -1;
+    shares->items[shares->count - 1].is_mount = !shares->spec->container;
+    return 0;
+}
+
+static int open_all(struct shares *shares, struct mounts mounts, struct error *err)
 {
     const struct spec *spec = shares->spec;
 
@@ -66,8 +76,8 @@ static int open_all(struct shares *shares, struct error *err)
             return error_set(err, "the workspace %s is not a directory: share a file with --mount",
                              spec->workspace);
     }
-    FOR_EACH (mount, spec->mounts)
-        if (open_share(shares, "mount", mount->host, mount->guest, mount->read_only, err) < 0)
+    FOR_EACH (mount, mounts)
+        if (shares_open_mount(shares, mount, err) < 0)
             return -1;
     return 0;
 }
@@ -149,8 +159,7 @@ const char *shares_find_exposed(struct shares *shares)
     return name;
 }
 
-/* Adds the rules for the shares from `first` on. */
-static int protect(struct shares *shares, unsigned first, struct error *err)
+int shares_protect(struct shares *shares, unsigned first, struct error *err)
 {
     const struct spec *spec = shares->spec;
 
@@ -220,10 +229,10 @@ static int add_repository(struct shares *shares, struct error *err)
                    pool_format(&shares->pool, GUEST_OUTER "%s", common), workspace->read_only,
                    err) < 0)
         return -1;
-    return protect(shares, index, err) ?: hide_worktrees(shares, err);
+    return shares_protect(shares, index, err) ?: hide_worktrees(shares, err);
 }
 
-/* A mount that was removed has nothing left to lose, and the guest sees it as empty. */
+/* A mount that was removed has nothing left to lose, and the guest gets the new one. */
 int shares_check_unmoved(const struct shares *shares, struct error *err)
 {
     for (unsigned i = 0; i < shares->count; i++) {
@@ -244,15 +253,27 @@ int shares_check_unmoved(const struct shares *shares, struct error *err)
 
 struct shares *shares_open(const struct spec *spec, struct error *err)
 {
+    return shares_open_with(spec, spec->mounts, err);
+}
+
+struct shares *shares_open_with(const struct spec *spec, struct mounts mounts, struct error *err)
+{
     struct shares *shares = must_alloc(sizeof(*shares));
 
     shares->spec = spec;
-    shares->channel = shares->cue_file = -1;
-    if (open_all(shares, err) == 0 && shares_add_shadows(shares, err) == 0 &&
-        protect(shares, 0, err) == 0 && add_repository(shares, err) == 0)
+    shares->channel = shares->cue_file = shares->deputy_socket = -1;
+    if (open_all(shares, mounts, err) == 0 && shares_add_shadows(shares, err) == 0 &&
+        shares_protect(shares, 0, err) == 0 && add_repository(shares, err) == 0)
         return shares;
     shares_close(shares);
     return NULL;
+}
+
+void shares_close_item(struct shares *shares, struct open_share *item)
+{
+    shares_close_aside(shares, item);
+    fd_close(&item->fd);
+    free(item->resolved);
 }
 
 void shares_close(struct shares *shares)
@@ -260,10 +281,9 @@ void shares_close(struct shares *shares)
     if (!shares)
         return;
     shares_close_history(shares);
-    for (unsigned i = 0; i < shares->count; i++) {
-        fd_close(&shares->items[i].fd);
-        free(shares->items[i].resolved);
-    }
+    shares_end_deputy(shares);
+    for (unsigned i = 0; i < shares->count; i++)
+        shares_close_item(shares, &shares->items[i]);
     guard_free(&shares->guard);
     pool_free(&shares->pool);
     free(shares);
@@ -285,13 +305,15 @@ uint64_t shares_fingerprint(const struct shares *shares)
 
     FOR_EACH (shadow, shares->shadows)
         hash = hash_bytes(hash, shadow, strlen(shadow) + 1);
+    /* In any order: a mount that was added has another place at the next start. */
     for (unsigned i = 0; i < shares->count; i++) {
         const struct share *share = &shares->items[i].share;
+        uint64_t own = hash_bytes(HASH_START, share->host, strlen(share->host) + 1);
 
-        hash = hash_bytes(hash, share->host, strlen(share->host) + 1);
-        hash = hash_bytes(hash, share->guest, strlen(share->guest) + 1);
-        hash = hash_bytes(hash, (bool[]){share->read_only, share->is_directory, share->is_reviewed},
-                          3);
+        own = hash_bytes(own, share->guest, strlen(share->guest) + 1);
+        own =
+            hash_bytes(own, (bool[]){share->read_only, share->is_directory, share->is_reviewed}, 3);
+        hash += share->stage == SHARE_GONE ? 0 : own;
     }
     return hash;
 }

@@ -4,12 +4,22 @@
  */
 #pragma once
 
+#include <sys/types.h>
+
 #include "spec/spec.h"
 #include "wire/reports.h"
 
-/* Share number N is the entry "N" in the root of the guest's virtio-fs mount. */
+enum share_stage {
+    SHARE_STAYS,
+    SHARE_ARRIVES,
+    SHARE_LEAVES,
+    SHARE_GONE,
+};
+
 struct share {
     const char *host, *guest;
+    uint64_t label; /* its name in the root of the guest's virtio-fs mount: at first, its index */
+    enum share_stage stage;
     bool read_only, is_directory;
     bool is_reviewed; /* it is read-only on the host, and all the guest's changes are held back */
 };
@@ -18,7 +28,20 @@ struct shares;
 
 /* Opens the workspace, which comes first, and each mount. It keeps `spec`. */
 struct shares *shares_open(const struct spec *spec, struct error *err);
+/* The same with other mounts than the spec's, which it does not keep. */
+struct shares *shares_open_with(const struct spec *spec, struct mounts mounts, struct error *err);
 void shares_close(struct shares *shares);
+
+/* For any change while they are served, it must know the file server's process. */
+void shares_set_server(struct shares *shares, pid_t server);
+/* Opens the mounts that arrive, and marks those that leave; or does nothing. */
+int shares_begin_change(struct shares *shares, struct mounts mounts, struct error *err);
+/* Takes that back, unless shares_ring has followed it. */
+void shares_cancel_change(struct shares *shares);
+void shares_end_change(struct shares *shares, bool keeps_arrivals);
+/* Has the server ask for what has changed, which shares_channel_ready then tells it. */
+void shares_ring(struct shares *shares);
+bool shares_have_news(const struct shares *shares);
 
 unsigned shares_count(const struct shares *shares);
 const struct share *shares_get(const struct shares *shares, unsigned index);

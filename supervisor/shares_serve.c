@@ -5,12 +5,16 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <poll.h>
+#include <sys/inotify.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include "base/fd.h"
+#include "base/text.h"
 #include "proto/credentials.h"
 #include "supervisor/shares_private.h"
+
+#define PATIENCE_MS 10000 /* with a server that has asked for news, and does not read them */
 
 /* That the device process has ended is no failure here: the machine reports why it did. */
 static int send_to_server(const struct shares *shares, const struct fs_message *message, int fd,
@@ -26,8 +30,8 @@ static int tell(const struct shares *shares, struct fs_message *message, const c
     struct pollfd room = {.fd = shares->channel, .events = POLLOUT};
 
     snprintf(message->text, sizeof(message->text), "%s", text);
-    while (send_to_server(shares, message, fd, 0) < 0)
-        if (errno != EAGAIN || poll(&room, 1, -1) < 0)
+    while (send_to_server(shares, message, fd, MSG_DONTWAIT) < 0)
+        if (errno != EAGAIN || poll(&room, 1, shares->is_serving ? PATIENCE_MS : -1) <= 0)
             return -1;
     return 0;
 }
@@ -46,13 +50,14 @@ static int open_single_file(const struct open_share *item)
 static int tell_share(const struct shares *shares, unsigned index)
 {
     const struct open_share *item = &shares->items[index];
-    struct fs_message share = {FS_SHARE, .value = item->share.is_reviewed ? FS_HOLDS_ALL
-                                                  : item->share.read_only ? FS_READ_ONLY
-                                                                          : 0};
-    AUTO_CLOSE int fd =
-        item->share.is_directory ? fcntl(item->fd, F_DUPFD_CLOEXEC, 0) : open_single_file(item);
+    struct fs_message share = {FS_SHARE, index, .label = item->share.label};
 
-    if (fd < 0 || tell(shares, &share, item->share.host, fd) < 0)
+    if (item->share.stage == SHARE_GONE)
+        return tell(shares, &(struct fs_message){FS_UNSHARE, .share = index}, "", -1);
+    share.value = item->share.is_reviewed ? FS_HOLDS_ALL : item->share.read_only ? FS_READ_ONLY : 0;
+    if (item->is_mount)
+        share.value |= FS_FOLLOWS_PATH;
+    if (tell(shares, &share, item->share.host, item->share.is_directory ? item->fd : -1) < 0)
         return -1;
     if (item->history >= 0 &&
         tell(shares, &(struct fs_message){FS_HISTORY, .share = index}, "", item->history) < 0)
@@ -67,18 +72,24 @@ static int tell_share(const struct shares *shares, unsigned index)
  * A read-only directory that is mounted in its own place, within a writable share, shows there as
  * an empty mount point. Otherwise the guest could unmount it, and write.
  */
+const char *shares_find_covered(const struct share *outer, const struct share *inner)
+{
+    const char *on_host = guard_below(inner->host, outer->host);
+
+    return !outer->read_only && inner->read_only && inner->is_directory &&
+                   text_equals(on_host, guard_below(inner->guest, outer->guest))
+               ? on_host
+               : NULL;
+}
+
 static int tell_covered(const struct shares *shares, unsigned index)
 {
-    const struct share *outer = &shares->items[index].share;
+    for (unsigned i = 0; i < shares->count; i++) {
+        const char *path =
+            shares_find_covered(&shares->items[index].share, &shares->items[i].share);
 
-    for (unsigned i = 0; i < shares->count && !outer->read_only; i++) {
-        const struct share *inner = &shares->items[i].share;
-        const char *on_host = guard_below(inner->host, outer->host);
-        const char *in_guest = guard_below(inner->guest, outer->guest);
-
-        if (inner->read_only && inner->is_directory && on_host && in_guest &&
-            strcmp(on_host, in_guest) == 0 &&
-            tell(shares, &(struct fs_message){FS_MOUNT_POINT, .share = index}, on_host, -1) < 0)
+        if (path &&
+            tell(shares, &(struct fs_message){FS_MOUNT_POINT, .share = index}, path, -1) < 0)
             return -1;
     }
     return 0;
@@ -111,40 +122,103 @@ static int tell_covered_in_volume(const struct shares *shares, unsigned index)
     return 0;
 }
 
-int shares_serve(struct shares *shares, int channel, struct error *err)
+/* The shares and the rules that the server does not have yet. */
+static int tell_changes(struct shares *shares, struct error *err)
 {
-    const struct guard *guard = &shares->guard;
-    uint32_t flags = (guard->git ? FS_GIT_GUARD : 0) |
+    for (unsigned i = 0; i < shares->count; i++) {
+        if (!shares->items[i].is_told && tell_share(shares, i) < 0)
+            return error_errno(err, "cannot share %s", shares->items[i].given);
+        shares->items[i].is_told = true;
+    }
+    shares->told_count = shares->count;
+    for (; shares->told_rules < shares->guard.rule_count; shares->told_rules++) {
+        const struct guard_rule *rule = &shares->guard.rules[shares->told_rules];
+
+        if (tell(shares, &(struct fs_message){FS_RULE, .value = rule->effect}, rule->pattern, -1) <
+            0)
+            return error_errno(err, "cannot set up the file server");
+    }
+    return 0;
+}
+
+static int tell_end(const struct shares *shares)
+{
+    uint32_t flags = (shares->guard.git ? FS_GIT_GUARD : 0) |
                      (shares->spec->no_hold_back ? 0 : FS_AUTORUN) |
                      (shares->spec->container ? FS_EXACT : 0);
+
+    return tell(shares, &(struct fs_message){FS_SERVE, .value = flags}, "", shares->cue_file);
+}
+
+int shares_serve(struct shares *shares, int channel, struct error *err)
+{
+    struct fs_message shadow = {.kind = shares->are_shadows_fixed ? FS_MOUNT_POINT : FS_SHADOW};
     int result = 0;
 
     shares->channel = channel;
-    for (unsigned i = 0; i < shares->count; i++)
-        if (tell_share(shares, i) < 0)
-            return error_errno(err, "cannot share %s", shares->items[i].given);
+    if (tell_changes(shares, err) < 0)
+        return -1;
     for (unsigned i = 0; i < shares->count && result == 0; i++)
         result =
             shares->spec->container ? tell_covered_in_volume(shares, i) : tell_covered(shares, i);
     if (result == 0 && shares->outer.common)
         result = tell(shares, &(struct fs_message){.kind = FS_OUTER}, shares->outer.common, -1);
-    for (unsigned i = 0; i < guard->rule_count && result == 0; i++)
-        result = tell(shares, &(struct fs_message){FS_RULE, .value = guard->rules[i].effect},
-                      guard->rules[i].pattern, -1);
     for (size_t i = 0; i < shares->shadows.count && result == 0; i++)
-        result = tell(
-            shares,
-            &(struct fs_message){.kind = shares->are_shadows_fixed ? FS_MOUNT_POINT : FS_SHADOW},
-            shares->shadows.items[i], -1);
-    if (result == 0)
-        result = tell(shares, &(struct fs_message){FS_SERVE, .value = flags}, "", shares->cue_file);
-    return result < 0 ? error_errno(err, "cannot set up the file server") : 0;
+        result = tell(shares, &shadow, shares->shadows.items[i], -1);
+    if (result < 0 || tell_end(shares) < 0)
+        return error_errno(err, "cannot set up the file server");
+    shares->has_watcher = shares->count;
+    shares->is_serving = true;
+    return 0;
+}
+
+void shares_ring(struct shares *shares)
+{
+    shares->has_news = true;
+    send_to_server(shares, &(struct fs_message){.kind = FS_NEWS}, -1, MSG_DONTWAIT);
+}
+
+bool shares_have_news(const struct shares *shares)
+{
+    return shares->has_news;
+}
+
+/* A server that began with no share has made no inotify instance, and now cannot. */
+static int tell_watcher(struct shares *shares)
+{
+    AUTO_CLOSE int fd =
+        shares->has_watcher || !shares->count ? -1 : inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+
+    shares->has_watcher |= fd >= 0;
+    return fd < 0 ? 0 : tell(shares, &(struct fs_message){.kind = FS_WATCHER}, "", fd);
+}
+
+/* The server waits meanwhile, so its old deputy is in the middle of nothing. */
+static int tell_news(struct shares *shares, bool are_any, struct error *err)
+{
+    AUTO_CLOSE int deputy = -1;
+    struct error failure;
+
+    if (are_any && shares_replace_deputy(shares, &deputy, &failure) < 0) {
+        shares->topic = NOTICE_SHARE;
+        snprintf(shares->notice, sizeof(shares->notice),
+                 "mounts that came after the start are out of the guest's reach: %s", failure.text);
+    }
+    if (are_any && tell_changes(shares, err) < 0)
+        return -1;
+    shares->has_news &= !are_any;
+    if ((are_any && tell(shares, &(struct fs_message){.kind = FS_DEPUTY}, "", deputy) < 0) ||
+        tell_watcher(shares) < 0 || tell_end(shares) < 0)
+        return error_errno(err, "cannot answer the file server");
+    return 0;
 }
 
 static bool is_allowed(const struct share *share, const struct fs_message *question, bool is_exact)
 {
     uint32_t value = question->value;
 
+    if (share->stage == SHARE_GONE)
+        return false;
     if (question->kind == FS_REOPEN)
         return !share->is_directory &&
                (value == O_PATH || value == O_RDONLY ||
@@ -249,10 +323,18 @@ int shares_channel_ready(struct shares *shares, struct error *err)
         return 0;
     if (size <= 0 && server_has_ended(shares))
         return 0;
-    if (!fs_message_is_whole(&question, size) || question.share >= shares->count)
+    if (fs_message_is_whole(&question, size) && question.kind == FS_NEWS)
+        return tell_news(shares, shares->has_news, err);
+    if (!fs_message_is_whole(&question, size) || question.share >= shares->told_count)
         return error_set(err, "the file server sent a malformed message");
 
-    const struct open_share *item = &shares->items[question.share];
+    struct open_share *item = &shares->items[question.share];
+    if (question.kind == FS_RENEW)
+        return tell_news(shares, shares_reopen(shares, item), err);
+    if (question.kind == FS_LEND) {
+        shares_lend(shares, question.lent);
+        return 0;
+    }
     if (question.kind == FS_REFUSED || question.kind == FS_UNKEPT || question.kind == FS_HELD) {
         take_notice(shares, &question);
         return 0;

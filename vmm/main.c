@@ -58,14 +58,16 @@ static void serve(void)
 {
     struct fd_list files;
     struct error err;
-    uint32_t request;
+    struct vmm_request request;
 
     while (fd_receive(VMM_FD_CONTROL, &request, sizeof(request), &files, 0) > 0) {
-        if (request == VMM_SAVE && files.count)
+        if (request.kind == VMM_SAVE)
+            vm.shape = request.shape;
+        if (request.kind == VMM_SAVE && files.count)
             save(files.fds[0]);
-        else if (request == VMM_PAUSE)
+        else if (request.kind == VMM_PAUSE)
             vcpus_pause(&vm.vcpus);
-        else if (request == VMM_RESUME && vm_resume(&vm, &err) < 0)
+        else if (request.kind == VMM_RESUME && vm_resume(&vm, &err) < 0)
             report(VMM_FAILED, err.text);
     }
 }
@@ -98,7 +100,7 @@ int main(void)
     close(VMM_FD_SNAPSHOT);
     close(VMM_FD_WORKING_SET);
     report(outcome, err.text);
-    uint32_t request;
+    struct vmm_request request;
     if (setup.start == VMM_RESTORE_AND_WAIT &&
         fd_receive(VMM_FD_CONTROL, &request, sizeof(request), NULL, 0) <= 0)
         return EXIT_SUCCESS;

@@ -60,6 +60,7 @@ struct request {
     const struct launch_order *launch;
     const struct command *command;
     const struct change *change;
+    struct texts environment; /* NAME=VALUE, for the secrets that a change adds */
     struct rule_list rules;
     const char *rule, *forward;
     bool replace, on;

@@ -1,7 +1,7 @@
 /*
- * Attributes. Every file shows as the sandbox's one owner's. Of the extended attributes only
- * `user.*` cross, and no set-id bit reaches the host. An exact server, for a container, has no such
- * limits: see owners.c.
+ * Attributes. A file's owner is the sandbox's user, or what chown.c says. Of the extended
+ * attributes only `user.*` cross, and no set-id bit reaches the host. An exact server, for a
+ * container, has no such limits: see owners.c.
  */
 #include <fcntl.h>
 #include <linux/xattr.h>
@@ -42,6 +42,7 @@ void fs_describe(struct fs *fs, struct node *node, const struct statx *file,
         view_adjust_times(fs, node, &adjusted);
     }
     node->mode = file->stx_mode;
+    chown_recall(fs, node, file);
     *out = (struct fuse_attr_out){
         .attr_valid = watched ? FS_WATCHED_LIFE_S : 0,
         .attr_valid_nsec = single ? 0 : FS_UNWATCHED_LIFE_NS,
@@ -56,8 +57,8 @@ void fs_describe(struct fs *fs, struct node *node, const struct statx *file,
                  .ctimensec = file->stx_ctime.tv_nsec,
                  .mode = file->stx_mode,
                  .nlink = node->removed ? 0 : file->stx_nlink, /* not its link in the history */
-                 .uid = fs->is_exact ? file->stx_uid : fs->uid,
-                 .gid = fs->is_exact ? file->stx_gid : fs->gid,
+                 .uid = fs->is_exact ? file->stx_uid : node_uid(fs, node),
+                 .gid = fs->is_exact ? file->stx_gid : node_gid(fs, node),
                  .blksize = BLOCK_BYTES},
     };
 }
@@ -195,6 +196,12 @@ int fs_setattr(struct fs_request *request)
         return fs_getattr(request);
     }
 
+    if (!fs->is_exact && in->valid & (FATTR_UID | FATTR_GID)) {
+        int result = chown_set(fs, node, in);
+
+        if (result < 0 || !(in->valid & (FATTR_SIZE | FATTR_MODE | FATTR_ATIME | FATTR_MTIME)))
+            return result ?: fs_getattr(request);
+    }
     if (is_not_worth_holding(fs, node, in->valid))
         return fs_getattr(request);
 

@@ -41,17 +41,22 @@ static uint64_t turn(struct device *device)
 {
     struct fs *fs = container_of(device, struct fs, device);
 
+    mounts_look(fs);
+    channel_take_news(fs);
     watch_deliver(fs);
     if (fs->cache.expiry && clock_ns() >= fs->cache.expiry)
         fs_cache_clear(fs);
 
     uint64_t next_report = locks_report(fs);
-    return MIN(fs->cache.expiry ?: LOOP_NO_DEADLINE, next_report);
+    return MIN(fs->cache.expiry ?: LOOP_NO_DEADLINE, MIN(next_report, fs->next_look_ns));
 }
 
 static void begin(struct device *device)
 {
-    watch_begin(container_of(device, struct fs, device));
+    struct fs *fs = container_of(device, struct fs, device);
+
+    channel_begin(fs);
+    watch_begin(fs);
 }
 
 /* Half of the process's descriptors are for open files, and an eighth for the cache. */
@@ -73,6 +78,7 @@ static struct device *create(const struct devices_attach *attach, int channel,
     (void)attach;
     fs->channel = channel;
     fs->retry.fd = -1;
+    fs->next_look_ns = LOOP_NO_DEADLINE;
     fs->device.backend.config = &config;
     fs->device.backend.config_size = sizeof(config);
     share_out_descriptors(fs);

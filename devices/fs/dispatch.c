@@ -37,9 +37,9 @@ struct operation {
 
 static void forget_all(struct fs *fs)
 {
-    locks_release_all(fs);
+    locks_release(fs, NULL);
     sync_forget_all(fs);
-    fs_release_all(fs);
+    fs_release_files(fs, NULL);
     for (uint32_t i = 1; i < fs->nodes.end; i++)
         if (fs->nodes.slots[i].item)
             node_forget(fs, fs->nodes.slots[i].item, UINT64_MAX);
@@ -209,8 +209,14 @@ static int decode(struct fs_request *request, const struct operation *operation)
         if (!(request->node = id_table_find(&fs->nodes, request->header.nodeid)))
             return -ESTALE;
         request->node->holders++;
-        if (operation->traits & CHANGES && fs->shares[request->node->share].read_only)
+
+        struct fs_share *share = &fs->shares[request->node->share];
+        if (share->is_gone && request->node->role != NODE_ROOT && !(operation->traits & NO_REPLY))
+            return -ESTALE;
+        if (operation->traits & CHANGES && share->read_only)
             return -EROFS;
+        if (request->node == share->node)
+            mounts_follow(fs, share);
     }
     if (operation->traits & ON_HANDLE) {
         if (!(request->handle = id_table_find(&fs->handles, request->in.handle_id)))

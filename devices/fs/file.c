@@ -38,11 +38,14 @@ int fs_release(struct fs_request *request)
     return 0;
 }
 
-void fs_release_all(struct fs *fs)
+void fs_release_files(struct fs *fs, const struct fs_share *share)
 {
-    for (uint32_t i = 1; i < fs->handles.end; i++)
-        if (fs->handles.slots[i].item)
-            release(fs, fs->handles.slots[i].item);
+    for (uint32_t i = 1; i < fs->handles.end; i++) {
+        struct handle *handle = fs->handles.slots[i].item;
+
+        if (handle && (!share || share == &fs->shares[handle->node->share]))
+            release(fs, handle);
+    }
 }
 
 int fs_check_room(const struct fs *fs)
@@ -172,6 +175,7 @@ static int create(struct fs_request *request, struct fs_entry *made, int flags,
     struct node *node = id_table_find(&fs->nodes, entry.nodeid);
     if (made->name)
         sync_note(fs, node);
+    chown_made(request, &made->file, &entry);
     fs_reply(request, &entry, sizeof(entry));
     reply_handle(request, node, (struct handle){.fd = fd_take(&fd), .writable = true, .kind = kind},
                  &made->file);

@@ -136,6 +136,7 @@ static int adopt_copy(struct fs *fs, struct node *node, int directory, const cha
 
     if (result < 0)
         return result;
+    chown_remember(fs, node, &file);
     if (fs->retry.node_id == node->id) {
         fs->retry.node_id = 0;
         fd_close(&fs->retry.fd);
@@ -194,6 +195,7 @@ int holding_take(struct fs *fs, struct node *node, bool with_content)
     int result = view_find(fs, node->parent, node->name, &host);
     if (result < 0 || host.held || !node_is(fs, node, &host.file))
         return result < 0 && result != -ENOENT ? result : -ESTALE;
+    chown_recall(fs, node, &host.file);
 
     int directory = S_ISDIR(node->mode) ? own_directory(fs, node, host.file.stx_mode)
                                         : copy_in(fs, &host, node->parent, node->name, with_content,

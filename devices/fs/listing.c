@@ -5,6 +5,7 @@
  */
 #include <dirent.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -233,7 +234,7 @@ static void list_shares(struct fs_request *request, uint64_t offset)
     for (uint64_t i = offset; i < fs->share_count; i++) {
         const struct node *node = fs->shares[i].node;
 
-        snprintf(name, sizeof(name), "%u", (unsigned)i);
+        snprintf(name, sizeof(name), "%" PRIu64, fs->shares[i].label);
         if (!add_entry(request, name, ~node->id, IFTODT(node->mode), i + 1))
             return;
     }

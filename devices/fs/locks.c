@@ -96,11 +96,12 @@ static void remove_set(struct fs *fs, struct lock_set *set)
     free(set);
 }
 
-void locks_release_all(struct fs *fs)
+void locks_release(struct fs *fs, const struct fs_share *share)
 {
     for (struct lock_set *set = LIST_FIRST(&fs->locks.all), *next; set; set = next) {
         next = LIST_NEXT(set, entry);
-        remove_set(fs, set);
+        if (!share || share == &fs->shares[set->node->share])
+            remove_set(fs, set);
     }
 }
 

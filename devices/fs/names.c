@@ -52,11 +52,14 @@ int fs_make_entry(struct fs *fs, struct fs_entry *found, struct fuse_entry_out *
 static struct node *find_share(struct fs *fs, const char *name)
 {
     struct error err;
-    uint64_t index;
+    uint64_t label;
 
-    if (!fs->share_count || text_to_number(name, 0, fs->share_count - 1, &index, &err) < 0)
+    if (text_to_number(name, 0, UINT64_MAX, &label, &err) < 0)
         return NULL;
-    return fs->shares[index].node;
+    for (const struct fs_share *share = fs->shares; share < fs->shares + fs->share_count; share++)
+        if (share->label == label && !share->is_gone)
+            return share->node;
+    return NULL;
 }
 
 int fs_find_entry(struct fs *fs, struct node *directory, const char *name,
@@ -177,9 +180,11 @@ static int reply_created(struct fs_request *request, struct fs_entry *made, int 
                      ?: fs_stat(made->fd, made->name, &made->file)
                      ?: fs_make_entry(request->fs, made, &entry);
 
-    if (result == 0)
-        fs_reply(request, &entry, sizeof(entry));
-    return result;
+    if (result < 0)
+        return result;
+    chown_made(request, &made->file, &entry);
+    fs_reply(request, &entry, sizeof(entry));
+    return 0;
 }
 
 int fs_mknod(struct fs_request *request)

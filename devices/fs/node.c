@@ -11,17 +11,22 @@ static uint64_t device_of(const struct statx *file)
     return makedev(file->stx_dev_major, file->stx_dev_minor);
 }
 
-static int device_index(struct fs *fs, const struct statx *file)
+int node_device_index(struct fs *fs, uint64_t number)
 {
     unsigned index = 0;
 
-    while (index < fs->device_count && fs->devices[index] != device_of(file))
+    while (index < fs->device_count && fs->devices[index] != number)
         index++;
     if (index == FS_DEVICES_MAX)
         return -ENFILE;
     if (index == fs->device_count)
-        fs->devices[fs->device_count++] = device_of(file);
+        fs->devices[fs->device_count++] = number;
     return (int)index;
+}
+
+static int device_index(struct fs *fs, const struct statx *file)
+{
+    return node_device_index(fs, device_of(file));
 }
 
 uint64_t node_inode_number(unsigned device, uint64_t host_number)

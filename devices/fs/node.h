@@ -39,6 +39,7 @@ struct node {
     uint32_t birth;    /* tells it from a later file with the same number */
     uint32_t version;  /* of the content that the guest may have cached, or 0 */
     uint32_t surveyed; /* the round in which the guard last looked for a repository here */
+    uint32_t uid, gid; /* if it `has_owner` */
     uint16_t device, mode;
     uint16_t cache_slot; /* of a directory's descriptor, or 0 */
     uint8_t share;
@@ -49,6 +50,8 @@ struct node {
     bool is_listed_by_hash : 1;
     bool removed : 1; /* by the guest, which took its last link */
     bool moved : 1;   /* by the host, since the guest last looked it up */
+    bool is_owner_known : 1;
+    bool has_owner : 1; /* other than the sandbox's user: see chown.c */
     bool unsynced : 1;
     bool filesystem_unsynced : 1; /* on the highest node of that filesystem */
 };
@@ -88,6 +91,8 @@ int node_confirm(struct fs *fs, struct node *node);
 void node_forget(struct fs *fs, struct node *node, uint64_t lookups);
 void node_drop_holder(struct fs *fs, struct node *node);
 
+/* Our short number for a filesystem of the host. */
+int node_device_index(struct fs *fs, uint64_t number);
 /* The host's number, changed for files of all but the first filesystem so that none repeats. */
 uint64_t node_inode_number(unsigned device, uint64_t host_number);
 

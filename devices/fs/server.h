@@ -13,7 +13,10 @@
  *     view.c      held changes over the host's   holding.c  the door for changes that are held
  *     rename.c    moves, through either door     branch.c   git's index and branch, held as one
  *     judged.c    edits that the guard reads     pointers.c git's paths, as each side spells them
- *     shadows.c   what the guest's own disk has owners.c a container's real owners
+ *     shadows.c   what the guest's own disk has  owners.c   a container's real owners
+ *     chown.c     owners that only the guest sees
+ *     mounts.c    shares that go, or are made anew
+ *     deputy.c    calls that Landlock refuses for a share that came late
  *
  * Results are negative errnos, as FUSE has them.
  */
@@ -51,7 +54,14 @@ struct fs_share {
     int channel; /* the server's, for the guard's refusals */
     struct node *node;
     struct journal journal; /* it has no cue unless changes can be undone */
-    bool read_only;
+    uint64_t label;
+    bool read_only, is_gone;
+
+    bool follows_path;
+    uint64_t directory_number; /* of the one that a single file was last found in */
+    int parent_watch;          /* or 0 */
+    uint64_t lost_ns;          /* since when its path has not led to it, or 0 */
+    uint64_t next_look_ns;
 
     struct held store; /* its top is -1 if nothing can be held back */
     bool holds_all;    /* review mode */
@@ -62,6 +72,7 @@ struct fs_share {
     } store_use;
     struct node *store_node; /* stands for the store in the syncer's queue */
     int store_watch, reads;
+    int owners; /* the table of chown.c, or negative */
 };
 
 struct fs_mount_point {
@@ -195,6 +206,10 @@ struct fs_syncer {
 struct fs {
     struct device device;
     int channel;
+    struct loop_watch channel_poll;
+    bool has_news;
+    uint64_t next_look_ns; /* the earliest of the shares' */
+    const volatile struct journal_cue *cue;
     int own_fds; /* /proc/self/fd */
     uint32_t uid, gid;
     bool is_exact; /* see owners.c. The two ids above are then this process's own */
@@ -242,6 +257,16 @@ struct fs {
 static inline int fs_result(ssize_t returned)
 {
     return returned < 0 ? -errno : (int)returned;
+}
+
+static inline uint32_t node_uid(const struct fs *fs, const struct node *node)
+{
+    return node->has_owner ? node->uid : fs->uid;
+}
+
+static inline uint32_t node_gid(const struct fs *fs, const struct node *node)
+{
+    return node->has_owner ? node->gid : fs->gid;
 }
 
 /* dispatch.c */
@@ -348,12 +373,13 @@ void owners_clear_set_id(struct fs *fs, struct node *node);
 
 /* file.c */
 void fs_drop_handle(struct fs *fs, struct handle *handle);
-void fs_release_all(struct fs *fs);
+/* Those of one share, or with NULL of all. So for locks_release. */
+void fs_release_files(struct fs *fs, const struct fs_share *share);
 /* For one more descriptor that stays open. */
 int fs_check_room(const struct fs *fs);
 
 /* locks.c */
-void locks_release_all(struct fs *fs);
+void locks_release(struct fs *fs, const struct fs_share *share);
 /* Tells the supervisor, at most once a second, whether any is held. Returns when to call again. */
 uint64_t locks_report(struct fs *fs);
 /* The same at once, and the supervisor knows it when this returns. */
@@ -393,6 +419,25 @@ int shadows_check_arrival(struct fs *fs, struct node *directory, const char *nam
 /* Whether one is named by a path that leads through that directory. */
 bool shadows_are_below(const struct fs *fs, const struct guard_path *directory);
 
+/* chown.c. `file` is the node's. */
+void chown_open(struct fs_share *share);
+/* From the table to the node, and back. */
+void chown_recall(struct fs *fs, struct node *node, const struct statx *file);
+int chown_remember(struct fs *fs, const struct node *node, const struct statx *file);
+int chown_set(struct fs *fs, struct node *node, const struct fuse_setattr_in *in);
+/* Gives what the request has made to its caller, in `entry` too. */
+void chown_made(struct fs_request *request, const struct statx *file, struct fuse_entry_out *entry);
+
+/* mounts.c */
+void mounts_remove(struct fs *fs, struct fs_share *share);
+/* Takes over `fd`, the share's new directory, or -1 for a single file. */
+int mounts_renew(struct fs *fs, struct fs_share *share, int fd, const struct statx *file);
+/* Sees whether its path still leads to it. No descriptor of the cache outlasts this. */
+void mounts_follow(struct fs *fs, struct fs_share *share);
+void mounts_look_soon(struct fs *fs, struct fs_share *share);
+/* Follows those whose time has come. */
+void mounts_look(struct fs *fs);
+
 /* judged.c */
 int judged_may_truncate(struct fs *fs, struct node *node, enum guard_kind kind, uint64_t size);
 /* Returns the number of bytes. change_done follows. */
@@ -418,6 +463,9 @@ void watch_catch_up(struct fs *fs);
 bool watch_is_behind(const struct fs *fs);
 /* What inotify says of that entry, or node, before the request ends is the request's own doing. */
 void watch_touch(struct fs_request *request, const struct node *directory, const char *name);
+/* Of a share's top: nothing in it may be kept; or it is back, and all in it is new. */
+void watch_report_lost(struct fs *fs, struct node *top);
+void watch_report_found(struct fs *fs, struct node *top);
 void watch_deliver(struct fs *fs);
 /* Answers the requests that wait on this queue. */
 void watch_stop(struct fs *fs, unsigned queue);
@@ -429,6 +477,10 @@ int fs_load(struct device *device, struct buffer *state, struct error *err);
 
 /* channel.c */
 int channel_receive_setup(struct fs *fs, struct confine_grants *grants, struct error *err);
+void channel_begin(struct fs *fs);
+/* Between requests: takes in other shares, if the supervisor has said that there are any. */
+void channel_take_news(struct fs *fs);
+void channel_renew(struct fs *fs, unsigned share);
 int channel_reopen(struct fs *fs, unsigned share, int flags);
 /* FS_REFUSED, FS_UNKEPT or FS_HELD. If the supervisor is behind, the line in the log must do. */
 void channel_tell_refusal(int channel, enum fs_message_kind kind, const char *line);

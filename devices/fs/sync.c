@@ -20,8 +20,8 @@
 
 int sync_init(struct fs *fs, struct error *err)
 {
-    fs->sync.thread_ended = fs->share_count ? eventfd(0, EFD_CLOEXEC) : -1;
-    if (fs->share_count && fs->sync.thread_ended < 0)
+    fs->sync.thread_ended = eventfd(0, EFD_CLOEXEC);
+    if (fs->sync.thread_ended < 0)
         return error_errno(err, "cannot make an eventfd");
     return 0;
 }
@@ -155,7 +155,7 @@ static void start_file(struct fs *fs, struct node *node)
     struct statx file;
 
     node->unsynced = false;
-    if (!is_wanted)
+    if (!is_wanted || fs->shares[node->share].is_gone)
         return;
 
     int fd = node_open(fs, node, O_RDONLY, &file);
@@ -189,10 +189,13 @@ static void start_filesystem(struct fs *fs, struct node *top)
 {
     struct fs_syncer *sync = &fs->sync;
     struct statx file;
-    int fd = top->held ? fs_reopen(fs, fs->shares[top->share].store.top, S_IFDIR, O_RDONLY)
-                       : node_open(fs, top, O_RDONLY, &file);
 
     top->filesystem_unsynced = false;
+    if (fs->shares[top->share].is_gone)
+        return;
+
+    int fd = top->held ? fs_reopen(fs, fs->shares[top->share].store.top, S_IFDIR, O_RDONLY)
+                       : node_open(fs, top, O_RDONLY, &file);
     if (fd < 0)
         fd = node_open(fs, fs->shares[top->share].node, O_RDONLY, &file);
     if (fd < 0)

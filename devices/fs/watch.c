@@ -7,6 +7,7 @@
  * own.
  */
 #include <fcntl.h>
+#include <libgen.h>
 #include <linux/magic.h>
 #include <poll.h>
 #include <string.h>
@@ -17,6 +18,7 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/paths.h"
 #include "devices/fs/notices.h"
 #include "devices/fs/server.h"
 
@@ -80,6 +82,23 @@ static bool is_local(int directory)
     return false;
 }
 
+/* The mask is added, since the guest may know that directory too. */
+static void watch_parent(struct fs *fs, struct fs_share *share)
+{
+    AUTO_FREE char *path = must_format("%s", share->root.host);
+
+    share->parent_watch = inotify_add_watch(fs->watcher.fd, dirname(path),
+                                            ARRIVALS | DEPARTURES | IN_ONLYDIR | IN_MASK_ADD);
+}
+
+static bool is_parent_watch(const struct fs *fs, int number)
+{
+    for (unsigned i = 0; i < fs->share_count; i++)
+        if (fs->shares[i].parent_watch == number)
+            return true;
+    return false;
+}
+
 void watch_add(struct fs *fs, struct node *directory)
 {
     struct fs_watcher *watcher = &fs->watcher;
@@ -89,7 +108,9 @@ void watch_add(struct fs *fs, struct node *directory)
     if (share->store.top >= 0 && !share->store_watch)
         share->store_watch =
             inotify_add_watch(watcher->fd, fd_path(share->store.top).text, IN_ATTRIB);
-    if (share->store_watch < 0)
+    if (directory == share->node && share->follows_path)
+        watch_parent(fs, share);
+    if (share->store_watch < 0 || (directory == share->node && share->lost_ns))
         return;
     if (fd == -ENOENT && directory->held && share->holds_all && directory->parent &&
         directory->parent->watch)
@@ -120,7 +141,8 @@ void watch_remove(struct fs *fs, struct node *directory)
     if (!watch || watch == &needless)
         return;
     hash_table_remove(&fs->watcher.watches, &watch->link);
-    if (!hash_table_find(&fs->watcher.watches, watch->link.key, NULL))
+    if (!hash_table_find(&fs->watcher.watches, watch->link.key, NULL) &&
+        !is_parent_watch(fs, (int)watch->link.key))
         inotify_rm_watch(fs->watcher.fd, (int)watch->link.key);
     free(watch);
 }
@@ -224,6 +246,35 @@ static void report(struct fs *fs, struct node *directory, const struct inotify_e
     add_notice(fs, notice, name);
 }
 
+void watch_report_lost(struct fs *fs, struct node *top)
+{
+    watch_remove(fs, top);
+    if (fs->watcher.enabled)
+        add_notice(fs, (struct fuse_notice){top->id, .mask = IN_Q_OVERFLOW}, "");
+}
+
+void watch_report_found(struct fs *fs, struct node *top)
+{
+    AUTO_POOL struct pool pool = {0};
+    struct texts names = {0};
+
+    if (!fs->watcher.enabled)
+        return;
+    watch_report_lost(fs, top);
+    watch_add(fs, top);
+    listing_names(fs, top, false, &pool, &names);
+    FOR_EACH (name, names) {
+        struct fs_entry entry;
+
+        if (fs->watcher.notices.length < NOTICES_MAX / 2 && view_find(fs, top, name, &entry) == 0)
+            add_notice(fs,
+                       (struct fuse_notice){top->id,
+                                            .mask = IN_CREATE |
+                                                    (S_ISDIR(entry.file.stx_mode) ? IN_ISDIR : 0)},
+                       name);
+    }
+}
+
 static void handle_event(struct fs *fs, const struct inotify_event *event)
 {
     uint64_t ids[FS_SHARES_MAX]; /* a report can free nodes and watches */
@@ -234,6 +285,10 @@ static void handle_event(struct fs *fs, const struct inotify_event *event)
     for (unsigned i = 0; !event->len && i < fs->share_count; i++)
         if (fs->shares[i].store_watch == event->wd) /* touched, after `apply` or `discard` */
             start_sweep(fs);
+    for (unsigned i = 0; event->len && event->mask & IN_ISDIR && i < fs->share_count; i++)
+        if (fs->shares[i].parent_watch == event->wd &&
+            !strcmp(event->name, paths_name(fs->shares[i].root.host)))
+            mounts_look_soon(fs, &fs->shares[i]);
     for (struct hash_link *link = NULL;
          count < ARRAY_SIZE(ids) &&
          (link = hash_table_find(&fs->watcher.watches, (uint64_t)event->wd, link));)

@@ -13,6 +13,12 @@ static void wake_guest(struct listeners *listeners)
     launch_wake(container_of(listeners, struct network, listeners)->sandbox);
 }
 
+static void open_host_ports(struct network *network, const struct spec *spec)
+{
+    if (spec->host_ports.count && !network->host_ports.crossings)
+        host_ports_listen(&network->host_ports, &network->crossings, &network->sandbox->vsock);
+}
+
 struct network *network_open(struct sandbox *sandbox, struct record *record, struct error *err)
 {
     struct network *network = pool_alloc(&sandbox->pool, sizeof(*network));
@@ -34,8 +40,7 @@ struct network *network_open(struct sandbox *sandbox, struct record *record, str
     if (forwards_add_missing(&network->listeners, spec->forwards, err) < 0)
         return NULL;
     crossings_set_rate(&network->crossings, spec->rate_limit);
-    if (spec->host_ports.count)
-        host_ports_listen(&network->host_ports, &network->crossings, &sandbox->vsock);
+    open_host_ports(network, spec);
     return network;
 }
 
@@ -107,6 +112,7 @@ int network_change(struct network *network, const struct spec *spec, bool off, s
         forwards_add_missing(&network->listeners, spec->forwards, err) < 0)
         return -1;
     forwards_keep_only(&network->listeners, spec->forwards);
+    open_host_ports(network, spec);
     policy_change(policy, spec, off);
     crossings_set_rate(&network->crossings, spec->rate_limit);
     flows_judge_again(&network->broker);

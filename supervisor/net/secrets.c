@@ -6,6 +6,7 @@
 #include "supervisor/net/secrets.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -28,6 +29,11 @@ struct bound_secret {
     const char *host;
     uint64_t port;
     const char *value, *placeholder; /* NULL for one that is stored */
+};
+
+struct retired_helper {
+    pid_t pid;
+    int channel;
 };
 
 /* clang-format off */
@@ -192,6 +198,82 @@ int secrets_open(struct secret_store *store, const struct spec *spec, int dir, s
                    (make_authority(store, err) == 0 && read_authority(store, err))
                ? 0
                : -1;
+}
+
+int secrets_prepare(struct secret_store *next, const struct secret_store *store,
+                    const struct spec *spec, struct texts variables, struct error *err)
+{
+    struct pool *pool = &next->pool;
+    struct spec own = {.without_landlock = spec->without_landlock};
+    struct texts known = texts_concat(pool, (struct texts){0}, variables);
+
+    FOR_EACH (entry, store->entries)
+        if (entry->value && !texts_value(known, entry->secret->name, '='))
+            APPEND(pool, &known, pool_format(pool, "%s=%s", entry->secret->name, entry->value));
+    FOR_EACH (placeholder, store->placeholders)
+        APPEND(pool, &next->placeholders, pool_format(pool, "%s", placeholder));
+    FOR_EACH (secret, spec->secrets) { /* the store outlasts the settings */
+        json_auto_t *written = shape_write(&secret_object_shape, secret);
+        const struct secret *copy = shape_read(&secret_object_shape, written, pool, err);
+
+        if (!copy)
+            return -1;
+        APPEND(pool, &own.secrets, copy);
+    }
+    own.secret_values = known;
+    return secrets_open(next, &own, store->directory, err);
+}
+
+void secrets_discard(struct secret_store *next)
+{
+    free(next->authority);
+    pool_free(&next->pool);
+}
+
+static bool has_all_of(const struct secret_store *next, const struct secret_store *store)
+{
+    FOR_EACH (old, store->entries) {
+        bool has_it = false;
+
+        FOR_EACH (new, next->entries)
+            has_it |=
+                !strcmp(old->host, new->host) &&
+                old->port == new->port &&text_equals(old->placeholder ?: old->secret->placeholder,
+                                                     new->placeholder ?: new->secret->placeholder);
+        if (!has_it)
+            return false;
+    }
+    return true;
+}
+
+static void end_helper(struct retired_helper helper)
+{
+    kill(helper.pid, SIGKILL);
+    spawn_wait(helper.pid);
+    close(helper.channel);
+}
+
+/* One more secret must not cut off an answer that an agent is waiting for. */
+void secrets_replace(struct secret_store *store, struct secret_store *next)
+{
+    bool keeps_connections = has_all_of(next, store);
+
+    next->key_reader = store->key_reader;
+    if (text_equals(next->setup, store->setup)) {
+        next->helper = store->helper;
+        next->channel = store->channel;
+    } else if (store->helper > 0) {
+        APPEND(&store->pool, &store->retired,
+               POOL_COPY(&store->pool, (struct retired_helper){store->helper, store->channel}));
+    }
+    FOR_EACH (helper, store->retired) {
+        if (keeps_connections)
+            APPEND(&next->pool, &next->retired, POOL_COPY(&next->pool, *helper));
+        else
+            end_helper(*helper);
+    }
+    secrets_discard(store);
+    *store = *next;
 }
 
 /* Port 0 finds the host on any port. */

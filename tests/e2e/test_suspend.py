@@ -59,6 +59,29 @@ def test_processes_terminals_timers_and_open_files_go_on_after_a_resume(kept):
     assert before - 1 <= int(now) <= time.time() + 1
 
 
+def test_a_guest_whose_mounts_have_changed_goes_on_with_them(kept):
+    for name in "first", "second", "third", "fourth":
+        (kept.cwd / name / "inner").mkdir(parents=True)
+    kept.run("create", "box", "--mount", "first:/first", "--mount", "second:/second", *SMALL)
+    kept.run("start", "box")
+    kept.run("update", "box", "--mount", "third:/third", "--remove", "mount=/first")
+    script = """cd /third/inner; exec 3>log 4>/second/log
+        until [ -e go ]; do sleep 0.1; done; echo third >&3; echo second >&4"""
+    kept.run("exec", "box", "--detach", "--", "sh", "-c", script)
+    wait_for((kept.cwd / "second/log").exists)
+    kept.run("suspend", "box")
+    assert "resume" in refusal(kept, "mount", "add", "--name", "box", "fourth:/fourth")
+
+    kept.run("resume", "box")
+    kept.run("mount", "add", "--name", "box", "fourth:/fourth")
+    assert shell(kept, "box", "find /run/agentvm >/dev/null; ls /first /fourth").split() == [
+        *(b"/first:", b"/fourth:", b"inner")
+    ]
+    (kept.cwd / "third/inner/go").touch()
+    wait_for(lambda: (kept.cwd / "second/log").read_text() == "second\n")
+    assert (kept.cwd / "third/inner/log").read_text() == "third\n"
+
+
 def test_a_resumed_guest_finds_its_connections_reset_and_stop_still_sends_term(kept):
     with socket.create_server(("127.0.0.1", 0)) as server:
         server.settimeout(PATIENCE_S)

@@ -78,10 +78,25 @@ def test_holes_and_fifos_work_and_chown_is_harmless(box):
         cp sparse copy; mkfifo pipe; echo through >pipe & cat pipe
         chown 7:7 copy; chmod 6755 copy; stat -c '%u %a' copy"""
     )
-    assert output == "through\n0 755\n"
+    assert output == "through\n7 755\n"
     copy = (box.path / "copy").stat()
     assert copy.st_size == 1 << 30 and 0 < copy.st_blocks < 4096
-    assert (box.path / "pipe").is_fifo()
+    assert (box.path / "pipe").is_fifo() and copy.st_uid == os.getuid()
+
+
+def test_a_second_user_has_what_it_is_given_and_what_it_makes(box):
+    def as_user(user, script):
+        return box.agentvm.run("exec", "box", "-u", user, *box.command(script)[2:]).stdout.decode()
+
+    box.guest("mkdir pg; chown nobody pg")
+    script = """chmod 700 pg; cd pg; umask 077; mkdir base; echo 1 >draft; mv draft base/file
+        ln -s base link; touch -d 2001-01-01 base/file; cat link/file; fails touch ../other"""
+    assert as_user("nobody", script) == "1\n"
+    as_user("1234", "fails cat pg/base/file")
+    script = """echo 3 >/proc/sys/vm/drop_caches; rm pg/link; touch pg/roots
+        stat -c %U pg pg/base pg/base/file pg/roots"""
+    assert box.guest(script).split() == ["nobody", "nobody", "nobody", "root"]
+    assert {path.lstat().st_uid for path in box.path.rglob("*")} == {os.getuid()}
 
 
 def test_each_open_sees_the_hosts_last_edit(box):

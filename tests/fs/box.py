@@ -16,6 +16,8 @@ DIFFERENTIAL = BUILD / "tests/fs-differential"
 IDENTITY = """export GIT_AUTHOR_NAME=A GIT_AUTHOR_EMAIL=a@example.com \
     GIT_COMMITTER_NAME=A GIT_COMMITTER_EMAIL=a@example.com GIT_EDITOR=true
 """
+# Unlike `!`, it ends a script that has -e.
+FAILS = 'fails() { ! "$@" 2>/dev/null; }\n'
 
 
 def on_host(directory: Path, script: str) -> str:
@@ -49,7 +51,7 @@ class Box:
         return on_host(self.path, script)
 
     def command(self, script: str) -> list[str]:
-        script = f"{IDENTITY}cd {self.directory}\n{script}"
+        script = f"{IDENTITY}{FAILS}cd {self.directory}\n{script}"
         return ["exec", "box", "--", "sh", "-ec", script]
 
     def guest(self, script: str, timeout: float = PATIENCE_S) -> str:

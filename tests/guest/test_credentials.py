@@ -121,6 +121,34 @@ def test_the_guest_cannot_change_the_agent(box, world):
     assert result.stdout == b"refused\nrefused\n" + (world.directory / "key.pub").read_bytes()
 
 
+def test_secrets_and_host_ports_come_and_go_while_it_runs(box, world, module_agentvm):
+    world.host.serve(world.host.listen("127.0.0.1", 8080), Recorder)
+    held = """import http.client as h, os
+c = h.HTTPSConnection("good.test"); c.connect(); print(flush=True); input()
+c.request("GET", "/", None, {"Authorization": os.environ["KEY"]}); c.getresponse()"""
+    earlier = module_agentvm.popen("exec", "box", "--", "python3", "-c", held)
+    earlier.stdout.readline()
+    more = ["--secret", "LATE@neighbour.test", "--host-port", "8080"]
+    assert b"has no value" in module_agentvm.run("update", "box", *more, check=False).stderr
+    assert b"LATE" in module_agentvm.run("update", "box", *more, env={"LATE": "late-value"}).stderr
+
+    Recorder.seen.clear()
+    earlier.communicate(b"\n")
+    fetch = "curl -fsSk -H Authorization:"
+    script = (
+        f"{fetch}$LATE https://neighbour.test/; {fetch}plain http://localhost:8080/; echo $LATE"
+    )
+    placeholder = box(script).stdout.decode().strip()
+    assert Recorder.seen == [VALUE, "late-value", "plain"] and placeholder != "late-value"
+
+    module_agentvm.run("update", "box", "--remove", "secret=LATE", "--remove", "host-port=8080")
+    box(
+        f"""test -z "$LATE"; {fetch}{placeholder} https://neighbour.test/
+        {fetch}$KEY https://good.test/; ! {fetch}plain http://localhost:8080/"""
+    )
+    assert Recorder.seen[3:] == [placeholder, VALUE]
+
+
 def test_a_restart_keeps_the_placeholder_and_takes_the_stored_value(box, module_agentvm):
     before = box("echo $KEY; cat $NODE_EXTRA_CA_CERTS").stdout
     module_agentvm.run("stop", "box")

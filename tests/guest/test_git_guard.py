@@ -170,5 +170,7 @@ def test_a_worktree_works_on_both_sides_whichever_has_added_it(box, tmp_path):
     )
     assert sorted(listed.split()) == ["hosts", "moved", "one"]
     script = f"""git -C one worktree prune; git -C bare.git worktree prune
-        for tree in hosts moved of-bare {tmp_path}/far; do git -C $tree rev-list --count HEAD; done"""
+        for tree in hosts moved of-bare {tmp_path}/far; do
+            git -C $tree rev-list --count HEAD
+        done"""
     assert box.host(script).split() == ["2", "1", "2", "1"]

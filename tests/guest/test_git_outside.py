@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.fs.box import IDENTITY, on_host
+from tests.fs.box import FAILS, IDENTITY, on_host
 from tests.harness.kept import SMALL
 
 GIT = "git -c protocol.file.allow=always"
@@ -21,7 +21,7 @@ def top(agentvm):
 
 
 def in_guest(agentvm, workspace, script, *options):
-    command = ["sh", "-ec", IDENTITY + script]
+    command = ["sh", "-ec", IDENTITY + FAILS + script]
     return agentvm.run(*SMALL, "--workspace", workspace, *options, "--", *command)
 
 
@@ -34,10 +34,10 @@ def test_a_linked_worktree_commits_is_guarded_and_is_undone(agentvm, top):
     result = in_guest(
         agentvm,
         "mine",
-        f"""echo 2 >file; git commit -qam guest; git -C sub status -s; git status -s
+        """echo 2 >file; git commit -qam guest; git -C sub status -s; git status -s
         git worktree add -q inner; git worktree prune 2>/dev/null
         common=$(git rev-parse --git-common-dir); echo 'touch ran' >$common/hooks/pre-commit
-        chmod +x $common/hooks/pre-commit; git config core.pager x 2>/dev/null || ls -A $common/..""",
+        chmod +x $common/hooks/pre-commit; fails git config core.pager x; ls -A $common/..""",
     )
     assert result.stdout == b".git\n"
     assert b"hooks/pre-commit. See" in result.stderr
@@ -66,7 +66,7 @@ def test_under_review_a_bare_repository_is_read_only_and_shows_no_other_worktree
         """git clone -q --bare main bare.git; cd bare.git
         git worktree add -q mine; git worktree add -q other""",
     )
-    script = f"""echo 2 >file; git status -s; ! {COMMIT} 2>/dev/null
+    script = f"""echo 2 >file; git status -s; fails {COMMIT}
         ls $(git rev-parse --git-common-dir) | grep -e mine -e other -e HEAD"""
     result = in_guest(agentvm, "bare.git/mine", script, "--workspace-mode", "review")
     assert result.stdout == b" M file\nHEAD\n"

@@ -31,7 +31,7 @@ def test_it_is_made_listed_and_removed_at_any_depth_and_the_hosts_stays(box):
             rm -rf node_modules a/b/node_modules; test ! -e node_modules
             mkdir -p node_modules/p a/b/node_modules; echo $round >node_modules/p/file
         done
-        ! rmdir node_modules 2>/dev/null; ! rmdir a/b 2>/dev/null; ! mkdir node_modules 2>/dev/null
+        fails rmdir node_modules; fails rmdir a/b; fails mkdir node_modules
         cat node_modules/p/file; ls . a/b; stat -fc %T a/b/node_modules"""
     assert box.guest(script) == "2\n.:\na\nnode_modules\n\na/b:\nnode_modules\n" + ON_DISK
     assert box.guest("rm -r a; ls; mkdir a; find a") == "node_modules\na\n"
@@ -49,7 +49,8 @@ def test_it_moves_with_its_directory_and_mv_moves_it_alone(box):
 def test_git_cleans_and_stashes_it_and_keeps_what_it_tracks(box):
     box.host(
         """git init -q; mkdir -p fixture/node_modules; echo 1 >fixture/node_modules/tracked
-        echo 3.13 >.venv; git add .; git commit -qm first; mkdir node_modules; touch node_modules/x"""
+        echo 3.13 >.venv; git add .; git commit -qm first
+        mkdir node_modules; touch node_modules/x"""
     )
     script = """git status -s; mkdir node_modules; echo 2 >node_modules/file
         git stash -qu; test ! -e node_modules; git stash pop >/dev/null; cat node_modules/file .venv

@@ -29,19 +29,29 @@ TEST(a_large_write_arrives_intact)
     assert_int_equal(client_read(client, file, CLIENT_DATA_SIZE, 4096), 5);
 }
 
-TEST(the_owner_of_the_root_owns_everything)
+TEST(a_file_is_the_roots_owners_until_it_is_given_away_and_that_outlasts_the_server)
 {
     struct fuse_setattr_in chown = {.valid = FATTR_UID | FATTR_GID, .uid = 7, .gid = 8};
     struct fuse_attr attr;
 
-    HOST("touch ws/a");
+    HOST("touch ws/a ws/b ws/back");
     serve("{}");
     assert_int_equal(guest_setattr(FUSE_ROOT_ID, chown), 0);
     chown.uid = 9;
     assert_int_equal(guest_setattr(node_at("a"), chown), 0);
-    assert_int_equal(guest_getattr(node_at("a"), &attr), 0);
+    assert_int_equal(guest_setattr(node_at("back"), chown), 0);
+    assert_int_equal(guest_getattr(node_at("b"), &attr), 0);
     assert_true(attr.uid == 7 && attr.gid == 8);
-    HOST("test -O ws/a");
+    chown.uid = 7;
+    assert_int_equal(guest_setattr(node_at("back"), chown), 0);
+    assert_int_equal(served_stop(&served), 0);
+
+    HOST("test -O ws/a; mv ws/a ws/moved; touch ws/a");
+    serve("{}");
+    assert_int_equal(guest_getattr(node_at("moved"), &attr), 0);
+    assert_true(attr.uid == 9 && attr.gid == 8);
+    assert_true(guest_getattr(node_at("a"), &attr) == 0 && attr.uid == 0);
+    assert_true(guest_getattr(node_at("back"), &attr) == 0 && attr.uid == 0);
 }
 
 TEST(an_unlinked_file_lives_while_it_is_open)

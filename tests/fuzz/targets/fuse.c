@@ -168,9 +168,13 @@ static void ask_supervisor(struct input step)
     message.share %= shares_count(shares);
     require(fd_send(channel[1], &message, fs_message_size(&message), NULL, 0, 0) == 0);
     if ((message.kind == FS_LOCKED && message.value & FS_NO_ANSWER) || message.kind == FS_REFUSED ||
-        message.kind == FS_UNKEPT || message.kind == FS_HELD)
+        message.kind == FS_UNKEPT || message.kind == FS_HELD || message.kind == FS_LEND)
         return;
-    require(fd_receive(channel[1], &message, sizeof(message), &received, 0) > 0);
+    /* The answer is a whole setup if it has asked for news. */
+    do {
+        fd_list_close(&received);
+        require(fd_receive(channel[1], &message, sizeof(message), &received, 0) > 0);
+    } while (message.kind != FS_ANSWER && message.kind != FS_SERVE);
     if (received.count && read(*received.fds, text, sizeof(text)) == strlen(FUZZ_SECRET))
         assert(!fuzz_shows_secret(text, strlen(FUZZ_SECRET)));
 }
