@@ -159,10 +159,10 @@ static int run_npm(const struct installer *installer, const char *sandbox, const
 {
     const struct npm_login *login = logs_in ? installer->npm.login : NULL;
     struct pool *pool = installer->caller->pool;
+    struct texts settings = TEXTS(installer->npm.registry ?: "", login ? login->key : "");
     struct script script = {
-        pool_format(pool, "[ -z \"$1\" ] || log_in \"$1\"\nshift\n%s -- \"$@\"", function),
-        .arguments =
-            texts_concat(pool, TEXTS(login ? login->key : ""), installer->runner->packages)};
+        pool_format(pool, "use_registry \"$1\" \"$2\"\nshift 2\n%s -- \"$@\"", function),
+        .arguments = texts_concat(pool, settings, installer->runner->packages)};
 
     return !installer->runner->packages.count || run_step(installer, sandbox, script, err) ? 0 : -1;
 }

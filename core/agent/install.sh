@@ -61,9 +61,13 @@ configure_npm() {
     [ -z "$1" ] || npm config set --global "registry=$1"
 }
 
-# log_in KEY, for this step alone. The password is a placeholder, which the host's proxy replaces.
-log_in() {
-    echo "$1=$AGENTVM_NPM_PASSWORD" >"$HOME/.npmrc"
+# use_registry REGISTRY LOGIN-KEY, for this step; either may be empty. npm looks for its global
+# settings below --prefix, and so may miss those of configure_npm. The password is a placeholder,
+# which the host's proxy replaces.
+use_registry() {
+    [ -z "$1" ] || export npm_config_registry="$1"
+    [ -n "$2" ] || return 0
+    echo "$2=$AGENTVM_NPM_PASSWORD" >"$HOME/.npmrc"
     cat "$SSL_CERT_FILE" "$authorities" >"$HOME/bundle"
     export npm_config_cafile="$HOME/bundle"
 }

@@ -209,7 +209,7 @@ static int run_buildah(struct build *build, struct error *err)
     return id && run_step(build, script, err) ? 0 : -1;
 }
 
-static int build_in_sandbox(struct build *build, struct error *err)
+static const struct new_image *build_in_sandbox(struct build *build, struct error *err)
 {
     struct options *flags = launch_inherit(build->pool, build->options);
     struct mount context = {build->context, CONTEXT, .read_only = true};
@@ -222,11 +222,11 @@ static int build_in_sandbox(struct build *build, struct error *err)
     caller_notice(build->caller, "building %s in the sandbox %s", build->path, build->builder);
     if ((build->options->no_cache && lifecycle_erase(build->builder, err) < 0) ||
         launch_sandbox(build->caller, &launch, &lease, err) < 0)
-        return -1;
+        return NULL;
 
     int result = run_buildah(build, err);
     launch_release(&lease, &(struct error){0});
-    return result;
+    return result < 0 ? NULL : build->image;
 }
 
 static int build_if_changed(struct build *build, struct error *err)
@@ -248,10 +248,12 @@ static int build_if_changed(struct build *build, struct error *err)
     if (digest && !build->options->no_cache &&
         text_equals(last, pool_format(pool, "%s %s", hash, digest)))
         return 0;
-    if (build_in_sandbox(build, err) < 0)
+
+    const struct new_image *image = build_in_sandbox(build, err);
+    if (!image)
         return -1;
 
-    const char *line = pool_format(pool, "%s %s", hash, build->image->digest);
+    const char *line = pool_format(pool, "%s %s", hash, image->digest);
     return file_replace(notes, note, line, strlen(line), err);
 }
 
