@@ -37,7 +37,7 @@ static const struct shape any_reply_shape = SHAPE(reply,
     MEMBER(reply, unsynced, "unsynced", MEMBER_SPARSE),
     MEMBER(reply, notice, "notice", MEMBER_SPARSE),
     MEMBER(reply, topic, "topic", MEMBER_SPARSE),
-    MEMBER(reply, started, "started", MEMBER_SPARSE),
+    MEMBER(reply, started, "has-started", MEMBER_SPARSE), /* a status has the time "started" */
     MEMBER(reply, output, "output", MEMBER_SPARSE),
     MEMBER(reply, stopped, "stopped", MEMBER_SPARSE));
 
