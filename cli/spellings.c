@@ -61,6 +61,7 @@ const struct spelling command_spellings[] = {
     {"net rm", "net remove"},
     {"forward ls", "forward list"},
     {"forward rm", "forward remove"},
+    {"mount rm", "mount remove"},
     {"container", .advice = "leave that word out, as in `agentvm-kvm ps`"},
     {"commit", .advice = "`agentvm-kvm image export NAME | agentvm-kvm image import - IMAGE` makes an image of a sandbox"},
     {"load", .advice = "`agentvm-kvm image import FILE` stores what `docker save` wrote"},

@@ -41,7 +41,7 @@ int judged_may_truncate(struct fs *fs, struct node *node, enum guard_kind kind, 
         return 0;
 
     int result = size > GUARD_CONTENT_MAX ? -EFBIG : read_whole(fs, node, &path, &before);
-    if (result < 0)
+    if (result != 0)
         return result;
 
     struct guard_content after = resized(before, size);
@@ -100,7 +100,7 @@ static int write_piece(struct fs_request *request, uint64_t offset, struct guard
     struct guard_path path;
     int result = read_whole(fs, node, &path, &before);
 
-    if (result < 0)
+    if (result != 0)
         return result;
     if (is_pointer)
         pointer_to_guest(fs, node, &before);
