@@ -15,7 +15,10 @@
 #define DAY_NS (NS_PER_S * 24 * 3600)
 #define AGE_MAX_NS (30 * DAY_NS)
 #define OLDER_SIZE_MAX (2 * GIB) /* beyond that, a run is kept for only a day */
-#define RUNS_MAX 2000            /* each is looked at when any ends */
+#define RUNS_MAX 2000            /* a pruning looks at each */
+#define RUNS_FEW 32              /* looking at more costs more than a start, so it is put off */
+#define LONG_PRUNING "last-long-pruning" /* its time is what counts */
+#define LONG_PRUNING_PERIOD_NS (60 * NS_PER_S)
 
 const char *history_path(struct pool *pool, int root, struct error *err)
 {
@@ -114,6 +117,10 @@ static void remove_run(struct pool *pool, const struct history_run *run)
     futimens(horizon, (struct timespec[]){time, time});
     unlinkat(directory, JOURNAL_FILE, 0);
     file_remove_tree(run->path, &(struct error){0});
+
+    const char *writer = dirname(pool_format(pool, "%s", run->path));
+    if (!is_locked(writer))
+        rmdir(writer); /* if that was its last run */
 }
 
 /* One that is new may be about to get its first run. */
@@ -131,6 +138,15 @@ static int compare_newest_first(const void *left, const void *right)
     return (one < other) - (one > other);
 }
 
+bool history_is_pruning_due(void)
+{
+    AUTO_FREE char *path =
+        paths_user(PATHS_STATE, HISTORY_DIRECTORY "/" LONG_PRUNING, &(struct error){0});
+
+    /* A time in the future, after the clock was set back, gives a large difference too. */
+    return !path || clock_wall_ns() - modified(path) > LONG_PRUNING_PERIOD_NS;
+}
+
 void history_prune(uint64_t limit)
 {
     AUTO_POOL struct pool pool = {0};
@@ -146,6 +162,9 @@ void history_prune(uint64_t limit)
         return;
     FOR_EACH (share, shares)
         history_list_runs(&pool, pool_format(&pool, "%s/%s", top, share), &runs);
+    unlinkat(lock, LONG_PRUNING, 0);
+    if (runs.count > RUNS_FEW)
+        mknodat(lock, LONG_PRUNING, S_IFREG | S_IRUSR, 0);
     if (runs.count)
         qsort(runs.items, runs.count, sizeof(void *), compare_newest_first);
     for (size_t i = 0; i < runs.count; i++) {

@@ -31,3 +31,5 @@ uint64_t history_horizon(const char *share);
 
 /* Removes the oldest runs of all shares, until at most `limit` bytes are kept. It can take long. */
 void history_prune(uint64_t limit);
+/* False for a minute after a pruning that had many runs to look at. */
+bool history_is_pruning_due(void);

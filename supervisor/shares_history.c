@@ -144,7 +144,7 @@ void shares_close_history(struct shares *shares)
     for (unsigned i = 0; i < shares->count; i++)
         shares_close_aside(shares, &shares->items[i]);
     fd_close(&shares->cue_file);
-    if (shares->has_grown)
+    if (shares->has_grown && history_is_pruning_due())
         prune_aside(shares->cue.limit);
     shares->has_grown = false;
 }

@@ -158,6 +158,24 @@ TEST(the_oldest_runs_are_pruned_but_not_a_live_one_or_the_newest)
     assert_int_equal(history_horizon(share()), then + 2);
 }
 
+TEST(a_long_pruning_puts_off_the_next_and_leaves_no_empty_directory)
+{
+    uint64_t then = clock_wall_ns() - 100 * NS_PER_S;
+
+    close(add_run("a", then));
+    history_prune(1 * GIB);
+    assert_true(history_is_pruning_due());
+    for (unsigned i = 1; i <= 40; i++)
+        close(add_run("b", then + i));
+    assert_string_equal(pruned_to(1), "b");
+    assert_false(history_is_pruning_due());
+    HOST("test $(find home/state/history -mindepth 2 -maxdepth 2 -type d | wc -l) = 1;"
+         "touch -d '2 minutes ago' home/state/history/last-long-pruning");
+    assert_true(history_is_pruning_due());
+    HOST("touch -d tomorrow home/state/history/last-long-pruning");
+    assert_true(history_is_pruning_due());
+}
+
 /* A journal as a fallen server might write it. Its directory is `run`. */
 static struct {
     struct journal_header header;
