@@ -16,6 +16,8 @@
 #define DATA_SEGMENTS_MAX 256
 #define DISCARD_SECTORS_MAX (GIB / SECTOR_SIZE)
 #define DISCARD_ALIGNMENT (4 * KIB / SECTOR_SIZE)
+/* A read from the host's cache is a copy. Several of this size are worth waking a thread each. */
+#define OFFLOADED_READ_MIN (256 * KIB)
 #define FULL_RETRY_NS (250 * NS_PER_MS)
 
 struct blk_request {
@@ -70,6 +72,9 @@ static void submit(struct blk_request *request)
     else
         io_uring_prep_fallocate(sqe, fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
                                 (off_t)request->offset, (off_t)request->length);
+    if (request->type == VIRTIO_BLK_T_IN && data->left >= OFFLOADED_READ_MIN &&
+        device_queue(&request->blk->device, 0)->in_flight > 1)
+        loop_offload(&request->blk->device.loop, sqe);
     /* A driver that has declined flushes counts a completed write as stable (5.2.6.2). */
     if (request->type == VIRTIO_BLK_T_OUT &&
         backend->offered_features & ~backend->features & BIT(VIRTIO_BLK_F_FLUSH))

@@ -15,8 +15,8 @@
 /* Kernels from 6.14 on may count rings as locked memory. Below this, there is little to share. */
 #define LOCKED_MEMORY_AMPLE (1 * MIB)
 /* A sleeping thread takes longer to wake than a guest to send its next request. */
-#define SPIN_NS_MAX 200000
-#define SPIN_NS_MIN 10000
+#define SPIN_NS 200000
+#define SPIN_SKIPS_MAX 255
 
 /* Returns 0 or an errno. */
 static int make_ring(struct io_uring *ring, unsigned submissions, unsigned completions)
@@ -44,8 +44,8 @@ int loop_init(struct loop *loop, const uint8_t *opcodes, size_t count, struct er
 
     cpu_set_t cpus;
     /* On a single processor, the spinning would only keep the guest from sending. */
-    if (sched_getaffinity(0, sizeof(cpus), &cpus) < 0 || CPU_COUNT(&cpus) > 1)
-        loop->spin_ns_max = SPIN_NS_MAX;
+    loop->has_second_processor =
+        sched_getaffinity(0, sizeof(cpus), &cpus) < 0 || CPU_COUNT(&cpus) > 1;
     assert(count + 2 <= sizeof(allowed));
     for (size_t i = 0; i < count; i++)
         allowed[i + 2] = opcodes[i];
@@ -76,6 +76,18 @@ struct io_uring_sqe *loop_prepare(struct loop *loop, struct loop_op *op)
         check_entered(io_uring_submit(&loop->ring));
     io_uring_sqe_set_data(sqe, op);
     return sqe;
+}
+
+void loop_offload(struct loop *loop, struct io_uring_sqe *sqe)
+{
+    if (loop->has_second_processor)
+        sqe->flags |= IOSQE_ASYNC;
+    loop_skip_spin(loop);
+}
+
+void loop_skip_spin(struct loop *loop)
+{
+    loop->is_busy = false;
 }
 
 static void arm(struct loop_watch *watch)
@@ -116,10 +128,18 @@ static void watch_fired(struct loop_watch *watch, int result, bool more)
         watch->ended(watch);
 }
 
-static bool has_work(const struct loop *loop)
+static bool needs_entering(const struct loop *loop)
 {
-    return io_uring_cq_ready(&loop->ring) ||
+    return io_uring_sq_ready(&loop->ring) ||
            IO_URING_READ_ONCE(*loop->ring.sq.kflags) & IORING_SQ_TASKRUN;
+}
+
+/* What the kernel has deferred may come to nothing, as when a watched file was read meanwhile. */
+static bool has_work(struct loop *loop)
+{
+    if (needs_entering(loop))
+        check_entered(io_uring_submit_and_get_events(&loop->ring));
+    return io_uring_cq_ready(&loop->ring);
 }
 
 static void sleep_until(struct loop *loop, uint64_t deadline)
@@ -137,27 +157,42 @@ static void sleep_until(struct loop *loop, uint64_t deadline)
     }
 }
 
+/*
+ * A spin that finds nothing may itself have kept the guest's thread from this processor. So each
+ * miss doubles the number of waits that go without one.
+ */
+static void spin(struct loop *loop, uint64_t start, uint64_t deadline)
+{
+    uint64_t end = start + SPIN_NS;
+
+    if (has_work(loop))
+        return;
+    while (clock_ns() < MIN(end, deadline)) {
+        if (has_work(loop)) {
+            loop->spin_penalty /= 2;
+            return;
+        }
+        __builtin_ia32_pause();
+    }
+    if (end < deadline)
+        loop->spins_to_skip = loop->spin_penalty = MIN(2 * loop->spin_penalty + 1, SPIN_SKIPS_MAX);
+}
+
 /* It spins only while work keeps coming soon enough, as KVM does for a halted vCPU. */
 static void await_work(struct loop *loop, uint64_t deadline)
 {
-    if (!loop->spin_ns_max)
+    if (!loop->has_second_processor)
         return sleep_until(loop, deadline);
 
-    uint64_t start = clock_ns(), end = MIN(deadline, start + loop->spin_ns);
+    uint64_t start = clock_ns();
 
-    if (loop->spin_ns && io_uring_sq_ready(&loop->ring))
-        check_entered(io_uring_submit(&loop->ring));
-    while (!has_work(loop) && clock_ns() < end)
-        __builtin_ia32_pause();
-    if (!io_uring_cq_ready(&loop->ring) || io_uring_sq_ready(&loop->ring) ||
-        IO_URING_READ_ONCE(*loop->ring.sq.kflags) & IORING_SQ_TASKRUN)
+    if (loop->spins_to_skip)
+        loop->spins_to_skip--;
+    else if (loop->is_busy)
+        spin(loop, start, deadline);
+    if (!io_uring_cq_ready(&loop->ring) || needs_entering(loop))
         sleep_until(loop, deadline);
-
-    uint64_t waited = clock_ns() - start;
-    if (waited > loop->spin_ns_max)
-        loop->spin_ns = loop->spin_ns > SPIN_NS_MIN ? loop->spin_ns / 2 : 0;
-    else if (waited > loop->spin_ns)
-        loop->spin_ns = MIN(MAX(2 * loop->spin_ns, SPIN_NS_MIN), loop->spin_ns_max);
+    loop->is_busy = clock_ns() - start < SPIN_NS;
 }
 
 void loop_turn(struct loop *loop, uint64_t deadline)

@@ -12,7 +12,9 @@
 
 struct loop {
     struct io_uring ring;
-    uint64_t spin_ns, spin_ns_max; /* for which it looks for work before it sleeps */
+    bool has_second_processor;
+    bool is_busy; /* the last wait was short, so it looks for work a while before it sleeps */
+    unsigned spins_to_skip, spin_penalty;
 };
 
 /* One operation in flight. Embed it, and find the rest with container_of. */
@@ -40,6 +42,10 @@ int loop_enter(struct loop *loop, struct error *err);
 
 /* An entry to fill with io_uring_prep_*, submitted at the next turn. Never NULL. */
 struct io_uring_sqe *loop_prepare(struct loop *loop, struct loop_op *op);
+/* Has one of the ring's worker threads do it, if the host has a second processor. */
+void loop_offload(struct loop *loop, struct io_uring_sqe *sqe);
+/* The next wait sleeps at once: this turn has made work for others, who may need the processor. */
+void loop_skip_spin(struct loop *loop);
 
 void loop_watch(struct loop *loop, struct loop_watch *watch, int fd, unsigned events);
 /* `ready` is not called after this, and the descriptor may be closed. */

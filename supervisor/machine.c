@@ -31,7 +31,7 @@ struct machine {
 
 static void read_stream(struct machine *machine, struct event_watch *watch, struct machine_log *log)
 {
-    char text[LOG_READ_SIZE];
+    static char text[LOG_READ_SIZE]; /* on the stack, each page would be faulted in */
     ssize_t size = read(watch->fd, text, sizeof(text));
 
     if (size == 0)

@@ -306,7 +306,8 @@ static void handle_event(struct fs *fs, const struct inotify_event *event)
 
 void watch_catch_up(struct fs *fs)
 {
-    char events[64 * KIB] __attribute__((aligned(__alignof__(struct inotify_event))));
+    /* On the stack, each page would be probed, and so faulted in. */
+    static char events[64 * KIB] __attribute__((aligned(__alignof__(struct inotify_event))));
     const ssize_t nearly_full = sizeof(events) - sizeof(struct inotify_event) - NAME_MAX - 1;
     ssize_t size = nearly_full;
 

@@ -12,6 +12,7 @@
 
 #define FRAMES_PER_TURN 64
 #define BYTES_PER_TURN (256 * KIB) /* so that acknowledgements keep a fast sender going */
+#define BULK_FRAME_MIN (32 * KIB)  /* part of a stream, and no reply that someone waits for */
 
 enum {
     RECEIVE_QUEUE,
@@ -38,6 +39,8 @@ static bool deliver(struct netstack_host *host, const struct netstack_frame *fra
 {
     struct net *net = container_of(host, struct net, host);
 
+    if (frame->body.size >= BULK_FRAME_MIN)
+        loop_skip_spin(&net->device.loop);
     if (net->guest_has_room)
         net->guest_has_room = frames_deliver(device_queue(&net->device, RECEIVE_QUEUE),
                                              net->device.backend.features, frame);
