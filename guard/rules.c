@@ -60,21 +60,24 @@ int guard_add_rule(struct guard *guard, enum guard_effect effect, const char *di
     char **components = must_alloc((COMPONENTS_MAX + 1) * sizeof(char *) + size);
     char *rest = memcpy(components + COMPONENTS_MAX + 1, pattern, size);
     unsigned count = 0;
-    uint64_t initials = 0;
+    uint64_t any_depth = 0, globs = 0, initials = 0;
 
     for (char *name; (name = strsep(&rest, "/"));) {
         if (count == COMPONENTS_MAX || size > PATH_MAX) {
             free(components);
             return -ENAMETOOLONG;
         }
-        if (*name && strcmp(name, ".") != 0)
-            components[count++] = name;
+        if (!*name || !strcmp(name, "."))
+            continue;
+        any_depth |= strcmp(name, "**") ? 0 : BIT(count);
+        globs |= strpbrk(name, GLOB_CHARACTERS) ? BIT(count) : 0;
+        components[count++] = name;
     }
     /* The first name behind a leading "**", which a link on the way has too. */
     if (count > 1 && !strcmp(components[0], "**") && has_plain_initials(components[1]))
         initials = initials_of(components[1]);
-    guard->rules[guard->rule_count++] =
-        (struct guard_rule){effect, must_format("%s", pattern), components, initials};
+    guard->rules[guard->rule_count++] = (struct guard_rule){
+        effect, must_format("%s", pattern), components, any_depth, globs, initials};
     guard->hides |= effect == GUARD_HIDDEN;
     return 0;
 }
@@ -89,16 +92,11 @@ void guard_free(struct guard *guard)
     guard->hides = guard->autorun = false;
 }
 
-static bool is_any_depth(const char *component)
-{
-    return component && !strcmp(component, "**");
-}
-
 static uint64_t reach(const struct guard_rule *rule, unsigned position)
 {
     uint64_t positions = 0;
 
-    while (is_any_depth(rule->components[position]))
+    while (rule->any_depth & BIT(position))
         positions |= BIT(position++);
     return positions | (rule->components[position] ? BIT(position) : MATCHED);
 }
@@ -111,11 +109,11 @@ static struct progress step(const struct guard_rule *rule, uint64_t positions, c
         unsigned position = (unsigned)__builtin_ctzll(positions);
         const char *component = rule->components[position];
 
-        if (is_any_depth(component)) {
+        if (rule->any_depth & BIT(position)) {
             if (rule->effect != GUARD_AUTORUN || strcmp(name, PACKAGES) != 0)
                 next.positions |= reach(rule, position);
-        } else if (strpbrk(component, GLOB_CHARACTERS) ? !fnmatch(component, name, FNM_CASEFOLD)
-                                                       : is_named(name, component)) {
+        } else if (rule->globs & BIT(position) ? !fnmatch(component, name, FNM_CASEFOLD)
+                                               : is_named(name, component)) {
             next.positions |= reach(rule, position + 1);
             next.by_name = true;
         }
@@ -130,7 +128,9 @@ static struct progress follow(const struct guard_rule *rule, const struct guard_
     char name[NAME_MAX + 1];
 
     for (const char *at = path->text; *at && progress.positions;) {
-        size_t length = strcspn(++at, "/");
+        at++;
+
+        size_t length = (size_t)(strchrnul(at, '/') - at);
 
         *(char *)mempcpy(name, at, MIN(length, NAME_MAX)) = '\0';
         at += length;
