@@ -16,8 +16,8 @@ from tests.harness.host import BUILD
 
 KIB, MIB = 1 << 10, 1 << 20
 DISK_MIB = 256
-ROUNDS = 7
-RUN_MS = 400
+ROUNDS = 21
+RUN_MS = 200
 PEER_ENGINES = ["threads", "io_uring"]
 # The pattern, the size of a request, and how many are in flight.
 LOADS = [
@@ -56,7 +56,8 @@ def compare(disk: Path, direction: str, pattern: str, size: int, depth: int) -> 
     engine = max(rates, key=lambda name: statistics.median(rates[name]))
     size_name, unit = ("1 MiB", "MiB/s") if size == MIB else ("4 KiB", "requests/s")
     name = f"{size_name} {pattern} {direction}, depth {depth} (peer: {engine})"
-    return Comparison(name, unit, ours, rates[engine], at_least=1)
+    target = 1.1 if size == MIB else 1
+    return Comparison(name, unit, ours, rates[engine], at_least=target, in_pairs=True)
 
 
 def main() -> None:

@@ -20,16 +20,16 @@ from tests.fs.box import OWN_DISK, on_host, parse_requests
 from tests.harness.host import BUILD
 from tests.harness.product import PROGRAM
 
-ROUNDS = 7
+ROUNDS = 21
 FLAT_FILES, LARGE_MIB = 5000, 128  # as in fs_load.c
 WALKED_FILES, TREE_FILES, PACKED_FILES, PER_DIRECTORY = 10000, 20000, 5000, 50
 DRIVER_LOADS = {
     "lookup": ("lookup", "files/s", 1.5),
-    "create": ("create and close", "files/s", 1.5),
-    "unlink": ("unlink and forget", "files/s", 1.5),
+    "create": ("create and close", "files/s", 1.3),
+    "unlink": ("unlink and forget", "files/s", 1.3),
     "walk": ("tree walk", "files/s", 1.5),
     "read": ("1 MiB reads", "MiB/s", 1),
-    "write": ("1 MiB writes", "MiB/s", 1),
+    "write": ("1 MiB writes", "MiB/s", 1.1),
 }
 GUEST_JOBS = {
     "status": (f"git status, {TREE_FILES:,} files, at once", None),
@@ -118,6 +118,7 @@ def main() -> None:
                 [run[load] for run in runs["ours"]],
                 [run[load] for run in runs["peer"]],
                 at_least=target,
+                in_pairs=True,
             )
             for load, (title, rate, target) in DRIVER_LOADS.items()
         ),

@@ -11,13 +11,14 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import Any
 
 from bench.lib.report import Comparison, figure, interleave, print_comparisons, print_table
 from tests.harness import tap
 from tests.harness.host import BUILD
 
 PASST = BUILD / "peers/passt/bin/passt"
-ROUNDS = 5
+ROUNDS = 15
 RUN_MS = 1000
 IDLE_FLOWS, IDLE_TARGET_MIB = 10_000, 32
 BUSY_FLOWS, BUSY_MIB = 1000, 2
@@ -48,17 +49,17 @@ def measure_afresh(start: Start, measure: Measure) -> float:
 
 
 def compare(ours: Start, peer: Start) -> list[Comparison]:
-    def both(measure: Measure) -> tuple[list[float], list[float]]:
+    def both(name: str, unit: str, measure: Measure, **target: Any) -> Comparison:
         starts = {"ours": ours, "peer": peer}
-        runs = {name: functools.partial(measure_afresh, starts[name], measure) for name in starts}
+        runs = {side: functools.partial(measure_afresh, starts[side], measure) for side in starts}
         results = interleave(runs, ROUNDS)
-        return results["ours"], results["peer"]
+        return Comparison(name, unit, results["ours"], results["peer"], in_pairs=True, **target)
 
     return [
-        Comparison("One stream, guest to host", "Gbit/s", *both(throughput()), at_least=1),
-        Comparison("One stream, host to guest", "Gbit/s", *both(throughput("-R")), at_least=1),
-        Comparison("Round trip of one byte", "µs", *both(load("latency")), at_most=1),
-        Comparison("New connections, one at a time", "1/s", *both(load("connect")), at_least=0.7),
+        both("One stream, guest to host", "Gbit/s", throughput(), at_least=1),
+        both("One stream, host to guest", "Gbit/s", throughput("-R"), at_least=1.1),
+        both("Round trip of one byte", "µs", load("latency"), at_most=1),
+        both("New connections, one at a time", "1/s", load("connect"), at_least=0.7),
     ]
 
 

@@ -1,11 +1,13 @@
 """Measuring ours beside a peer, and printing the result as Markdown."""
 
+import math
 import statistics
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 T = TypeVar("T")
+CONFIDENCE = 0.95
 
 
 def interleave(contenders: Mapping[str, Callable[[], T]], rounds: int) -> dict[str, list[T]]:
@@ -17,6 +19,16 @@ def interleave(contenders: Mapping[str, Callable[[], T]], rounds: int) -> dict[s
             results[name].append(contenders[name]())
         order.reverse()
     return results
+
+
+def median_interval(samples: Sequence[float]) -> tuple[float, float] | None:
+    """Where the true median lies, with CONFIDENCE, by the sign test. That takes 6 samples."""
+    ordered, count = sorted(samples), len(samples)
+    for left_out in reversed(range(count // 2)):
+        outside = 2 * sum(math.comb(count, below) for below in range(left_out + 1)) / 2**count
+        if outside <= 1 - CONFIDENCE:
+            return ordered[left_out], ordered[-1 - left_out]
+    return None
 
 
 def figure(value: float) -> str:
@@ -34,7 +46,10 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]
 
 @dataclass
 class Comparison:
-    """The target bounds ours / peer: from below for a rate, from above for a cost."""
+    """The target bounds ours / peer: from below for a rate, from above for a cost.
+
+    Of samples that were taken `in_pairs`, that is the median of the pairs' ratios.
+    """
 
     name: str
     unit: str
@@ -43,9 +58,15 @@ class Comparison:
     at_least: float | None = None
     at_most: float | None = None
     summary: Callable[[Sequence[float]], float] = statistics.median
+    in_pairs: bool = False
 
     def row(self) -> list[str]:
-        ratio = self.summary(self.ours) / self.summary(self.peer)
+        ratio, spread = self.summary(self.ours) / self.summary(self.peer), ""
+        if self.in_pairs:
+            ratios = [ours / peer for ours, peer in zip(self.ours, self.peer, strict=True)]
+            ratio = statistics.median(ratios)
+            if interval := median_interval(ratios):
+                spread = f" ({interval[0]:.2f} to {interval[1]:.2f})"
         target = ""
         if self.at_least is not None:
             target = f">= {self.at_least:g}x: {'met' if ratio >= self.at_least else 'MISSED'}"
@@ -55,7 +76,7 @@ class Comparison:
             f"{figure(self.summary(samples))} ({figure(min(samples))} to {figure(max(samples))})"
             for samples in (self.ours, self.peer)
         ]
-        return [self.name, self.unit, *figures, f"{ratio:.2f}x", target]
+        return [self.name, self.unit, *figures, f"{ratio:.2f}x{spread}", target]
 
 
 def comparison_header(peer: str) -> list[str]:
