@@ -6,7 +6,6 @@
 #include "cli/print.h"
 #include "core/events.h"
 #include "core/plan.h"
-#include "core/spares.h"
 
 /* Prints events until the sandbox ends, or the other end of the standard stream `lifeline` does. */
 static int print_events(const char *name, int lifeline, struct error *err)
@@ -50,22 +49,15 @@ int cli_hold(const struct invocation *invocation, struct error *err)
 
     if (plan_make(invocation->caller, &plan, &invocation->options, false, err) < 0)
         return -1;
-
-    const char *kept = plan.launch.name;
-    uint64_t spare = kept ? 0 : plan.effective->spare;
-    if (kept && invocation->options.spare)
-        return error_usage(err, "--spare is for throwaways, and the sandbox %s is kept", kept);
-    if (kept)
+    if (plan.launch.name)
         plan.launch.mode = LAUNCH_HELD;
-    if ((spare ? spares_launch : launch_sandbox)(invocation->caller, &plan.launch, &lease, err) < 0)
+    if (plan_launch(invocation->caller, &plan, &lease, err) < 0)
         return -1;
     printf("{\"event\":\"ready\",\"name\":\"%s\"}\n", lease.name);
 
     int result = print_events(lease.name, STDIN_FILENO, err);
-    if (launch_release(&lease, result < 0 ? &(struct error){0} : err) < 0)
+    if (plan_release(invocation->caller, &plan, &lease, result < 0 ? &(struct error){0} : err) < 0)
         return -1;
-    if (spare)
-        spares_leave(invocation->caller, &plan.launch, spare);
     return result;
 }
 

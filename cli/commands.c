@@ -101,7 +101,7 @@ const struct cli_command cli_commands[] = {
      "remove images that no sandbox stands on"},
     {"image prune", "", 0, 0, 0, "json all", cli_image_prune,
      "remove unused images that have no name"},
-    {"mcp", "[OPTIONS]", 0, 0, SANDBOX, "persist name no-config timeout max-output max-wait", cli_mcp,
+    {"mcp", "[OPTIONS]", 0, 0, SANDBOX, "persist name spare no-config timeout max-output max-wait", cli_mcp,
      "serve a sandbox to an MCP client, on the standard streams"},
     {"hold", "[OPTIONS]", 0, 0, SANDBOX, "persist name spare no-config json", cli_hold,
      "run a sandbox until standard input ends, and print its name and events"},

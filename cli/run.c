@@ -7,8 +7,6 @@
 #include "core/lifecycle.h"
 #include "core/review/review.h"
 #include "core/sandboxes.h"
-#include "core/spares.h"
-#include "proto/image_path.h"
 
 /* `run IMAGE` is Docker's form, in which the image's entrypoint and command apply. */
 static int take_image(struct pool *pool, struct options *flags, const char *image,
@@ -74,15 +72,11 @@ int cli_run_timed(const struct invocation *invocation, struct phases *phases, st
         return cli_agent(invocation, err);
 
     const char *name = plan.launch.name, *kept = invocation->options.rm ? NULL : name;
-    bool is_built = reference_is_dockerfile(plan.effective->spec.image ?: "");
-    uint64_t spare = name || is_built ? 0 : plan.effective->spare;
-    if (name && invocation->options.spare)
-        return error_usage(err, "--spare is for throwaways, and the sandbox %s is kept", name);
     if (plan.effective->detach && !kept)
         return error_usage(err, "--detach needs a kept sandbox: add --persist or --name");
     if (plan.misses_repository && isatty(STDERR_FILENO))
         caller_notice(caller, "the guest has none of this repository: `--workspace .` shares it");
-    if ((spare ? spares_launch : launch_sandbox)(caller, &plan.launch, &lease, err) < 0)
+    if (plan_launch(caller, &plan, &lease, err) < 0)
         return -1;
     *phases = lease.phases;
     if (plan.launch.command) /* the start has run it */
@@ -91,11 +85,9 @@ int cli_run_timed(const struct invocation *invocation, struct phases *phases, st
     int status =
         session_run(caller, lease.name, kept, plan_command(caller->pool, &plan, invocation->rest),
                     plan.effective, err);
-    launch_release(&lease, &(struct error){0});
+    plan_release(caller, &plan, &lease, &(struct error){0});
     if (name && !kept && lifecycle_erase(name, status < 0 ? &(struct error){0} : err) < 0)
         return -1;
-    if (spare)
-        spares_leave(caller, &plan.launch, spare);
     cli_mention_changes(caller, lease.name, &plan_users_options(caller->pool, &plan)->spec, began);
     if (status >= 0 && kept && !session_was_detached() && review_finish_run(caller, kept, err) < 0)
         return -1;

@@ -7,6 +7,7 @@
 #include "core/review/review.h"
 #include "core/sandboxes.h"
 #include "core/work/worktree.h"
+#include "spec/offers.h"
 #include "spec/state.h"
 
 #define RETRY_US 5000
@@ -198,6 +199,7 @@ int lifecycle_prune(struct caller *caller, const struct options *options, struct
     FOR_EACH (name, names)
         if (sweep(caller->pool, name))
             APPEND(caller->pool, removed, name);
+    offers_sweep();
     if (options->stopped && sandboxes_list(caller->pool, options, &chosen, err) < 0)
         return -1;
     FOR_EACH (sandbox, chosen) {

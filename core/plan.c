@@ -8,7 +8,9 @@
 #include "core/project.h"
 #include "core/review/review.h"
 #include "core/sandboxes.h"
+#include "core/spares.h"
 #include "core/trust.h"
+#include "proto/image_path.h"
 #include "spec/hides.h"
 
 /*
@@ -114,7 +116,7 @@ static int compare_depth(const void *left, const void *right)
 int plan_name(struct caller *caller, struct plan *plan, const char *name, struct error *err)
 {
     struct pool *pool = caller->pool;
-    const struct record *record = plan->own ? find_record(pool, name) : NULL;
+    const struct record *record = find_record(pool, name);
     struct texts directories = {0}, earlier = {0};
     struct configs configs = {0};
 
@@ -122,7 +124,7 @@ int plan_name(struct caller *caller, struct plan *plan, const char *name, struct
         APPEND(pool, &configs, config);
         APPEND(pool, &directories, config->directory);
     }
-    for (size_t i = 0; record && i < record->config_directories.count; i++) {
+    for (size_t i = 0; plan->own && record && i < record->config_directories.count; i++) {
         const char *directory = record->config_directories.items[i];
 
         if (!texts_have(directories, directory) && paths_is_within(directory, plan->workspace))
@@ -136,6 +138,7 @@ int plan_name(struct caller *caller, struct plan *plan, const char *name, struct
     FOR_EACH (config, configs)
         APPEND(pool, &plan->launch.config_directories, config->directory);
     plan->launch.name = name;
+    plan->record = record;
     plan->launch.change.config =
         plan->own ? join_files(pool, plan->own, configs, plan->workspace) : NULL;
     plan->effective = options_layer(pool, plan->launch.change.config, plan->flags);
@@ -215,18 +218,43 @@ int plan_make(struct caller *caller, struct plan *plan, const struct options *gi
     return plan_name(caller, plan, name, err);
 }
 
+static uint64_t spare_time(const struct plan *plan)
+{
+    bool is_built = reference_is_dockerfile(plan->effective->spec.image ?: "");
+
+    return plan->launch.name || is_built ? 0 : plan->effective->spare;
+}
+
+int plan_launch(struct caller *caller, const struct plan *plan, struct lease *lease,
+                struct error *err)
+{
+    if (plan->launch.name && plan->flags->spare)
+        return error_usage(err, "--spare is for throwaways, and the sandbox %s is kept",
+                           plan->launch.name);
+    return (spare_time(plan) ? spares_launch : launch_sandbox)(caller, &plan->launch, lease, err);
+}
+
+int plan_release(struct caller *caller, const struct plan *plan, struct lease *lease,
+                 struct error *err)
+{
+    int result = launch_release(lease, err);
+
+    if (spare_time(plan))
+        spares_leave(caller, &plan->launch, spare_time(plan));
+    return result;
+}
+
 const struct options *plan_users_options(struct pool *pool, const struct plan *plan)
 {
-    const struct record *record = find_record(pool, plan->launch.name);
     struct options *options = POOL_COPY(pool, *plan->effective);
     struct change change = plan->launch.change;
 
-    if (!record)
+    if (!plan->record)
         return options;
     change.runner = &(struct options){0};
     change.lasts = true;
 
-    struct layers layers = layers_change(pool, record->layers, &change);
+    struct layers layers = layers_change(pool, plan->record->layers, &change);
     return options_layer(pool, options, layers_resolve(pool, &layers));
 }
 

@@ -11,6 +11,7 @@ struct plan {
     const struct options *flags;     /* with the workspace that the run gets by default */
     const struct options *effective; /* those over the config files */
     const char *subdirectory;        /* of the workspace, in which the command starts; or NULL */
+    const struct record *record;     /* of its sandbox, from before the launch; or NULL */
     bool misses_repository;          /* it is made in one, and shares nothing */
 
     const struct config *own; /* NULL with --no-config */
@@ -25,6 +26,13 @@ int plan_make(struct caller *caller, struct plan *plan, const struct options *gi
 
 /* For a sandbox of that name, in the place of the one that the plan has chosen. */
 int plan_name(struct caller *caller, struct plan *plan, const char *name, struct error *err);
+
+/* As launch_sandbox, but a throwaway comes from a spare, if the options ask for that. */
+int plan_launch(struct caller *caller, const struct plan *plan, struct lease *lease,
+                struct error *err);
+/* As launch_release, and it then leaves the next spare. */
+int plan_release(struct caller *caller, const struct plan *plan, struct lease *lease,
+                 struct error *err);
 
 /* What the user has said, in this run and in earlier ones: all but the runner's options. */
 const struct options *plan_users_options(struct pool *pool, const struct plan *plan);

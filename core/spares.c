@@ -77,7 +77,8 @@ int spares_launch(struct caller *caller, const struct launch *launch, struct lea
     struct offers offers = offers_list(caller->pool, need.key);
     FOR_EACH (offer, offers) {
         need.record->name = offer->name;
-        if (!offer_take(offer) || !claim(caller, need.record, lease))
+        if (!sandboxes_is_running(offer->name) || !offer_take(offer) ||
+            !claim(caller, need.record, lease))
             continue;
         if (launch_await(caller, &lease->owner, lease, err) == 0)
             return 0;

@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "spec/state.h"
 
 #define DIRECTORY "spares"
 #define NUMBER "%016" PRIx64 "-"
@@ -27,11 +28,10 @@ const struct offer *offer_make(struct pool *pool, uint64_t key, const char *name
     return POOL_COPY(pool, (struct offer){name, path});
 }
 
-struct offers offers_list(struct pool *pool, uint64_t key)
+static struct offers list(struct pool *pool, const char *prefix)
 {
     struct error ignored;
     const char *top = pool_adopt(pool, paths_user(PATHS_STATE, DIRECTORY, &ignored));
-    const char *prefix = pool_format(pool, NUMBER, key);
     struct offers offers = {0};
     struct texts entries = {0};
 
@@ -45,7 +45,27 @@ struct offers offers_list(struct pool *pool, uint64_t key)
     return offers;
 }
 
+struct offers offers_list(struct pool *pool, uint64_t key)
+{
+    return list(pool, pool_format(pool, NUMBER, key));
+}
+
 bool offer_take(const struct offer *offer)
 {
     return unlink(offer->path) == 0;
+}
+
+/* A spare holds its sandbox's lock for as long as it is on offer. */
+void offers_sweep(void)
+{
+    AUTO_POOL struct pool pool = {0};
+    struct offers offers = list(&pool, "");
+    struct error ignored;
+
+    FOR_EACH (offer, offers) {
+        AUTO_CLOSE int dir = state_open(offer->name, &ignored);
+
+        if ((dir < 0 || !state_is_locked(dir)) && offer_take(offer) && dir >= 0)
+            state_remove(offer->name, &ignored);
+    }
 }

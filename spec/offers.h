@@ -20,3 +20,5 @@ const struct offer *offer_make(struct pool *pool, uint64_t key, const char *name
 struct offers offers_list(struct pool *pool, uint64_t key);
 /* True for one caller alone. */
 bool offer_take(const struct offer *offer);
+/* Removes what killed spares have left, whatever their keys: offers, and sandboxes' directories. */
+void offers_sweep(void);

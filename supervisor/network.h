@@ -38,6 +38,7 @@ int network_change(struct network *network, const struct spec *spec, bool off, s
 
 /* Open connections, in either direction. */
 unsigned network_flows(const struct network *network);
+/* `network` may be NULL, as in a spare. */
 const struct denial_log *network_denials(const struct network *network);
 const struct traffic *network_traffic(struct network *network, struct pool *pool);
 /* What init needs to know: it becomes "network" in init's configuration. A spare has none

@@ -291,8 +291,10 @@ void sandbox_configured(struct sandbox *sandbox)
     phases->entered = machine->entered;
     phases->restored = machine->restored ? machine->entered : 0;
     phases->configured = clock_ns();
-    if (sandbox->state != SANDBOX_STARTING)
+    if (sandbox->state != SANDBOX_STARTING || sandbox->spare.is_rehearsing)
         return;
+    if (sandbox->spare.is_waiting && !sandbox->spare.has_rehearsed)
+        return spare_rehearse(sandbox);
     if (sandbox->spare.is_waiting)
         return startup_answer_waiters(sandbox);
     network_begin(sandbox->network);

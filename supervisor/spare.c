@@ -11,11 +11,36 @@ int spare_offer(struct sandbox *sandbox, const struct spare_order *order, struct
 {
     struct spare *spare = &sandbox->spare;
 
+    offers_sweep();
     if (!(spare->offer = offer_make(&sandbox->pool, order->key, sandbox->name, err)))
         return -1;
     spare->expiry.expired = expired;
     events_start_timer(&spare->expiry, order->time);
     return 0;
+}
+
+static void rehearsed(struct command_waiter *waiter, const struct reply *reply)
+{
+    struct sandbox *sandbox = container_of(waiter, struct sandbox, spare.rehearsal);
+
+    sandbox->spare.is_rehearsing = false;
+    sandbox->spare.has_rehearsed = true;
+    if (sandbox->state != SANDBOX_STARTING)
+        return;
+    if (!reply->error && machine_status(sandbox->machine)->lacks_working_set)
+        machine_record_working_set(sandbox->machine);
+    sandbox_configured(sandbox);
+}
+
+void spare_rehearse(struct sandbox *sandbox)
+{
+    const struct command command = {.argv = TEXTS("rehearse"), .tool = true};
+    struct error err;
+
+    sandbox->spare.is_rehearsing = true;
+    sandbox->spare.rehearsal.ended = rehearsed;
+    if (commands_run(sandbox, &command, &sandbox->spare.rehearsal, &err) < 0)
+        sandbox_fail(sandbox, &err);
 }
 
 void spare_withdraw(struct sandbox *sandbox)

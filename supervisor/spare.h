@@ -7,12 +7,14 @@
 
 #include "base/events.h"
 #include "spec/offers.h"
+#include "supervisor/commands.h"
 #include "wire/requests.h"
 
 struct sandbox;
 
 struct spare {
-    bool is_waiting;
+    bool is_waiting, is_rehearsing, has_rehearsed;
+    struct command_waiter rehearsal;
     const struct offer *offer;
     struct event_timer expiry;
     int net_channel;   /* the supervisor's end, which the claim's network takes */
@@ -21,6 +23,8 @@ struct spare {
 
 /* Lets claimers find it, and ends it if none has come in time. */
 int spare_offer(struct sandbox *sandbox, const struct spare_order *order, struct error *err);
+/* Has init fork and execute itself, so that the claimer's command finds its pages mapped. */
+void spare_rehearse(struct sandbox *sandbox);
 /* It is claimed, or ends. */
 void spare_withdraw(struct sandbox *sandbox);
 /* Fails unless a start with `record` would make the same machine and shares at this moment. */

@@ -211,7 +211,7 @@ static void plan_steps(struct sandbox *sandbox)
 {
     const struct record *record = sandbox->record;
 
-    if (machine_status(sandbox->machine)->lacks_working_set)
+    if (machine_status(sandbox->machine)->lacks_working_set && !sandbox->spare.has_rehearsed)
         add_step(sandbox, (struct step){"rehearsal",
                                         {.argv = TEXTS("rehearse"), .tool = true},
                                         .is_rehearsal = true});

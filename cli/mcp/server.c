@@ -286,7 +286,7 @@ int cli_mcp(const struct invocation *invocation, struct error *err)
     struct plan plan;
 
     if (plan_make(invocation->caller, &plan, &invocation->options, false, err) < 0 ||
-        launch_sandbox(invocation->caller, &plan.launch, &lease, err) < 0)
+        plan_launch(invocation->caller, &plan, &lease, err) < 0)
         return -1;
 
     const struct options *options = plan.effective;
@@ -299,5 +299,5 @@ int cli_mcp(const struct invocation *invocation, struct error *err)
     mcp_read_input(&(struct mcp_reader){serve, reject});
     finish_calls();
     clearerr(stdout); /* a client that has gone is no failure */
-    return launch_release(&lease, err);
+    return plan_release(invocation->caller, &plan, &lease, err);
 }

@@ -49,7 +49,7 @@ static int choose_credentials(struct pool *pool, struct agent *agent, struct err
 {
     static const struct options nothing;
     const char *name = agent->plan.launch.name;
-    const struct record *record = sandboxes_record(pool, name, err);
+    const struct record *record = agent->plan.record;
     const struct options *had = (record ? record->layers.of[LAYER_RUNNER] : NULL) ?: &nothing;
     struct runner *runner = &agent->runner;
 

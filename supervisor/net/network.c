@@ -127,7 +127,9 @@ unsigned network_flows(const struct network *network)
 
 const struct denial_log *network_denials(const struct network *network)
 {
-    return &network->broker.denials;
+    static const struct denial_log none;
+
+    return network ? &network->broker.denials : &none;
 }
 
 const struct traffic *network_traffic(struct network *network, struct pool *pool)

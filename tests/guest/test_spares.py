@@ -177,12 +177,36 @@ def test_a_killed_spare_and_a_failing_hook_each_cost_one_start(agentvm):
     options = ["--on-start", "echo ran >>log; test ! -e fail"]
     killed = leave_spare(agentvm, *options)
     os.kill(status(agentvm, killed)["pid"], signal.SIGKILL)
+    wait_for(lambda: not agentvm.processes())
     assert run(agentvm, "rm log; touch fail", *options)[0] != killed
+    assert killed not in offered(agentvm)
+    assert not (agentvm.home / "state/sandboxes" / killed).exists()
     assert "on-start" in refusal(agentvm, *SPARE, *options, "--", "true")
     assert (agentvm.cwd / "log").read_text() == "ran\n" and not offered(agentvm)
 
 
+def test_prune_removes_what_a_killed_spare_left_and_keeps_the_others(agentvm):
+    killed, living = leave_spare(agentvm), leave_spare(agentvm, "--net=none")
+    os.kill(status(agentvm, killed)["pid"], signal.SIGKILL)
+    wait_for(lambda: killed.encode() in agentvm.run("prune").stdout)
+    assert offered(agentvm) == {living}
+
+
+def test_hold_and_mcp_claim_one_and_leave_the_next(agentvm):
+    spare = leave_spare(agentvm)
+    ready = json.loads(agentvm.run("hold", *SPARE).stdout.splitlines()[0])
+    assert ready["name"] == spare
+
+    [spare] = wait_for(lambda: offered(agentvm))
+    call = {"name": "run_command", "arguments": {"command": "hostname"}}
+    request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call}
+    answer = agentvm.run("mcp", *SPARE, input=json.dumps(request).encode() + b"\n").stdout
+    assert spare in json.loads(answer)["result"]["content"][0]["text"]
+    wait_for(lambda: offered(agentvm) - {spare})
+
+
 def test_a_kept_sandbox_takes_none(agentvm):
+    assert "throwaways" in refusal(agentvm, "hold", *SPARE, "--name", "box")
     assert "throwaways" in refusal(agentvm, *SPARE, "--name", "box", "--", "true")
     assert "--spare" in refusal(agentvm, "create", "box", "--spare", "1m")
 
