@@ -114,6 +114,30 @@ TEST(what_is_written_is_read_back)
     assert_reads(SECTORS - 2, 2 * SECTOR);
 }
 
+TEST(large_reads_that_come_together_each_get_their_own_data)
+{
+    enum {
+        READS = 4,
+        SIZE = 512 * KIB
+    };
+
+    attach(O_RDONLY, 0, VIRTQ_FEATURES);
+
+    struct virtio_blk_outhdr *headers = driver_alloc(&driver, READS * sizeof(*headers));
+    uint8_t *statuses = memset(driver_alloc(&driver, READS), UNTOUCHED, READS);
+    for (size_t i = 0; i < READS; i++) {
+        struct iovec buffers[] = {
+            {&headers[i], sizeof(*headers)}, {&data[i * SIZE], SIZE}, {&statuses[i], 1}};
+
+        headers[i] = (struct virtio_blk_outhdr){VIRTIO_BLK_T_IN, .sector = i * SIZE / SECTOR};
+        driver_add(&driver, 0, buffers, 1, 2, &statuses[i]);
+    }
+    driver_kick(&driver, 0);
+    for (size_t i = 0; i < READS; i++)
+        assert_int_equal(*(uint8_t *)driver_wait(&driver, 0, NULL), VIRTIO_BLK_S_OK);
+    assert_true(memcmp(data, content, (size_t)READS * SIZE) == 0);
+}
+
 TEST(a_guest_may_use_no_ring_feature)
 {
     attach(O_RDWR, 0, BIT(VIRTIO_F_VERSION_1));
