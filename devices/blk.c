@@ -56,6 +56,12 @@ static struct cursor *data_of(struct blk_request *request)
     return request->type == VIRTIO_BLK_T_IN ? &request->chain.writable : &request->chain.readable;
 }
 
+static bool is_worth_offloading(struct blk_request *request, size_t size)
+{
+    return request->type == VIRTIO_BLK_T_IN && size >= OFFLOADED_READ_MIN &&
+           virtq_outstanding(device_queue(&request->blk->device, 0)) > 1;
+}
+
 static void submit(struct blk_request *request)
 {
     struct io_uring_sqe *sqe = loop_prepare(&request->blk->device.loop, &request->op);
@@ -72,8 +78,7 @@ static void submit(struct blk_request *request)
     else
         io_uring_prep_fallocate(sqe, fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
                                 (off_t)request->offset, (off_t)request->length);
-    if (request->type == VIRTIO_BLK_T_IN && data->left >= OFFLOADED_READ_MIN &&
-        device_queue(&request->blk->device, 0)->in_flight > 1)
+    if (is_worth_offloading(request, data->left))
         loop_offload(&request->blk->device.loop, sqe);
     /* A driver that has declined flushes counts a completed write as stable (5.2.6.2). */
     if (request->type == VIRTIO_BLK_T_OUT &&
@@ -108,6 +113,8 @@ static void completed(struct loop_op *op, int result)
         log_limited("blk: a request failed: %s", strerror(result ? -result : ENODATA));
         return finish(request, VIRTIO_BLK_S_IOERR);
     }
+    if (is_worth_offloading(request, (size_t)result)) /* the others are still being copied */
+        loop_skip_spin(&request->blk->device.loop);
     if (moves_data) {
         cursor_skip(data_of(request), (size_t)result);
         request->offset += (unsigned)result;

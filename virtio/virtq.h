@@ -59,3 +59,9 @@ void virtq_publish(struct virtq *queue);
 
 /* For a fault of the guest's that leaves no way to answer: logs it, and stops the queue. */
 void virtq_break(struct virtq *queue, const char *reason);
+
+/* The chains that are in flight, and those that are known to wait behind them. */
+static inline unsigned virtq_outstanding(const struct virtq *queue)
+{
+    return queue->in_flight + (uint16_t)(queue->known_available - queue->next_available);
+}

@@ -267,8 +267,7 @@ static bool is_alone(struct fs_request *request)
     struct fs *fs = request->fs;
     const struct virtq *queue = device_queue(&fs->device, request->queue);
 
-    return queue->in_flight == 1U + !!fs->watcher.waiting &&
-           queue->known_available == queue->next_available;
+    return virtq_outstanding(queue) == 1U + !!fs->watcher.waiting;
 }
 
 int fs_write(struct fs_request *request)
