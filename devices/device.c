@@ -2,6 +2,9 @@
 
 #include <poll.h>
 
+#define COMPLETIONS 256 /* the most that fit in two pages */
+#define MANY_COMPLETIONS 1024
+
 /* The eventfd is never read: each write wakes the poll, and its count cannot overflow in time. */
 static void kicked(struct loop_watch *watch, unsigned events)
 {
@@ -79,7 +82,8 @@ int device_init(struct device *device, const struct device_ops *ops, int socket,
     device->frontend.ready = frontend_spoke;
     for (unsigned i = 0; i < ops->queue_count; i++)
         device->kicks[i] = (struct device_kick){.watch.ready = kicked, .device = device};
-    return loop_init(&device->loop, ops->opcodes, ops->opcode_count, err);
+    return loop_init(&device->loop, ops->opcodes, ops->opcode_count,
+                     ops->has_many_descriptors ? MANY_COMPLETIONS : COMPLETIONS, err);
 }
 
 int device_run(struct device *device, struct error *err)

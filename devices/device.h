@@ -16,6 +16,7 @@ struct device_ops {
     unsigned queue_count;
     const uint8_t *opcodes; /* the io_uring operations that it may use, polling aside */
     size_t opcode_count;
+    bool has_many_descriptors; /* that can all become ready at once */
 
     /*
      * Runs before confinement. `fd` is the device's to keep: see proto/devices.h. It sets the

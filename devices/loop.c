@@ -11,7 +11,6 @@
 #include "seccomp/confine.h"
 
 #define SUBMISSIONS 128
-#define COMPLETIONS 1024 /* more at once are kept by the kernel, at some cost */
 /* Kernels from 6.14 on may count rings as locked memory. Below this, there is little to share. */
 #define LOCKED_MEMORY_AMPLE (1 * MIB)
 /* A sleeping thread takes longer to wake than a guest to send its next request. */
@@ -30,13 +29,14 @@ static int make_ring(struct io_uring *ring, unsigned submissions, unsigned compl
     return -io_uring_queue_init_params(submissions, ring, &params);
 }
 
-int loop_init(struct loop *loop, const uint8_t *opcodes, size_t count, struct error *err)
+int loop_init(struct loop *loop, const uint8_t *opcodes, size_t count, unsigned completions,
+              struct error *err)
 {
     uint8_t allowed[IORING_OP_LAST] = {IORING_OP_POLL_ADD, IORING_OP_ASYNC_CANCEL};
     int failure = ENOMEM;
 
     if (limits_raise(RLIMIT_MEMLOCK) >= LOCKED_MEMORY_AMPLE)
-        failure = make_ring(&loop->ring, SUBMISSIONS, COMPLETIONS);
+        failure = make_ring(&loop->ring, SUBMISSIONS, completions);
     if (failure == ENOMEM)
         failure = make_ring(&loop->ring, RING_SMALL_SUBMISSIONS, RING_SMALL_COMPLETIONS);
     if (failure)

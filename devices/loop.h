@@ -35,8 +35,12 @@ struct loop_watch {
     bool wanted, armed;
 };
 
-/* Makes the ring, disabled, and restricted to `opcodes` and to what watches need. */
-int loop_init(struct loop *loop, const uint8_t *opcodes, size_t count, struct error *err);
+/*
+ * Makes the ring, disabled, and restricted to `opcodes` and to what watches need. More than
+ * `completions` at once are kept by the kernel, at some cost.
+ */
+int loop_init(struct loop *loop, const uint8_t *opcodes, size_t count, unsigned completions,
+              struct error *err);
 /* Enables the ring. From then on only the calling thread can use it. */
 int loop_enter(struct loop *loop, struct error *err);
 

@@ -154,6 +154,7 @@ static struct device *net_create(const struct devices_attach *attach, int fd,
 const struct device_ops net_ops = {
     .name = "net",
     .queue_count = QUEUE_COUNT,
+    .has_many_descriptors = true,
     .create = net_create,
     .begin = net_begin,
     .kick = net_kick,
