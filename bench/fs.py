@@ -106,22 +106,24 @@ def main() -> None:
         contenders = {
             "ours": lambda: drive("device", workspace),
             "peer": lambda: drive_peer(workspace),
+            "undo": lambda: drive("undo", workspace),
         }
         runs = interleave(contenders, ROUNDS)
+
+    def compare(load: str, ours: str, peer: str, target: float | None) -> Comparison:
+        title, rate, _ = DRIVER_LOADS[load]
+        rates = [[run[load] for run in runs[side]] for side in (ours, peer)]
+        return Comparison(title, rate, rates[0], rates[1], at_least=target, in_pairs=True)
+
     print_comparisons(
         f"File server, one request at a time, wall clock: the median of {ROUNDS} runs",
         "virtiofsd",
-        (
-            Comparison(
-                title,
-                rate,
-                [run[load] for run in runs["ours"]],
-                [run[load] for run in runs["peer"]],
-                at_least=target,
-                in_pairs=True,
-            )
-            for load, (title, rate, target) in DRIVER_LOADS.items()
-        ),
+        (compare(load, "ours", "peer", target) for load, (_, _, target) in DRIVER_LOADS.items()),
+    )
+    print_comparisons(
+        "The same with a history",
+        "--no-undo",
+        (compare(load, "undo", "ours", None) for load in ("create", "unlink")),
     )
     memory = statistics.median(run["memory"] for run in runs["ours"])
     print(f"\nThe file server's memory for each file that the guest knows: {memory:.0f} bytes")
@@ -201,6 +203,19 @@ def main_on_kvm() -> None:
             )
             for job, (title, target) in GUEST_JOBS.items()
         ),
+    )
+    print_comparisons(
+        "Beside its own disk",
+        "ext4",
+        [
+            Comparison(
+                GUEST_JOBS["unpack"][0],
+                unit(),
+                [ours["unpack"].milliseconds],
+                [disk["unpack"].milliseconds],
+                at_most=2,
+            )
+        ],
     )
     print_table(
         "The same runs",

@@ -1,8 +1,9 @@
 /*
- * Usage: fs-load device|socket PATH
+ * Usage: fs-load device|undo|socket PATH
  *
  * Sends one request at a time, as a guest's process does, to our file server on the directory PATH
- * or to the back end listening at PATH. Prints a rate for each load. bench/fs.py makes the files.
+ * (with `undo`, keeping a history) or to the back end listening at PATH. Prints a rate for each
+ * load. bench/fs.py makes the files.
  */
 #include <dirent.h>
 #include <fcntl.h>
@@ -163,9 +164,11 @@ int main(int argc, char **argv)
     if (argc != 3)
         driver_fail("bench/fs.py runs this program");
 
-    const struct spec spec = {.workspace = argv[2]};
+    const struct spec spec = {.workspace = argv[2], .undo_limit = GIB};
     if (strcmp(argv[1], "device") == 0)
         served_start(&served, &spec, FUSE_HOST_NOTICES);
+    else if (strcmp(argv[1], "undo") == 0)
+        served_start_with_history(&served, &spec, FUSE_HOST_NOTICES);
     else
         client_open(client, driver_connect(argv[2]), 0);
     root = find(FUSE_ROOT_ID, "0");
