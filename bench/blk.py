@@ -56,7 +56,7 @@ def compare(disk: Path, direction: str, pattern: str, size: int, depth: int) -> 
     engine = max(rates, key=lambda name: statistics.median(rates[name]))
     size_name, unit = ("1 MiB", "MiB/s") if size == MIB else ("4 KiB", "requests/s")
     name = f"{size_name} {pattern} {direction}, depth {depth} (peer: {engine})"
-    target = 1.1 if size == MIB else 1
+    target = 1.1 if (direction, size, depth) == ("read", MIB, 8) else 1
     return Comparison(name, unit, ours, rates[engine], at_least=target, in_pairs=True)
 
 

@@ -17,7 +17,7 @@
 #define DISCARD_SECTORS_MAX (GIB / SECTOR_SIZE)
 #define DISCARD_ALIGNMENT (4 * KIB / SECTOR_SIZE)
 /* A read from the host's cache is a copy. Several of this size are worth waking a thread each. */
-#define OFFLOADED_READ_MIN (256 * KIB)
+#define LARGE_TRANSFER_MIN (256 * KIB)
 #define FULL_RETRY_NS (250 * NS_PER_MS)
 
 struct blk_request {
@@ -56,9 +56,9 @@ static struct cursor *data_of(struct blk_request *request)
     return request->type == VIRTIO_BLK_T_IN ? &request->chain.writable : &request->chain.readable;
 }
 
-static bool is_worth_offloading(struct blk_request *request, size_t size)
+static bool is_one_of_several_large(struct blk_request *request, size_t size)
 {
-    return request->type == VIRTIO_BLK_T_IN && size >= OFFLOADED_READ_MIN &&
+    return size >= LARGE_TRANSFER_MIN &&
            virtq_outstanding(device_queue(&request->blk->device, 0)) > 1;
 }
 
@@ -78,7 +78,7 @@ static void submit(struct blk_request *request)
     else
         io_uring_prep_fallocate(sqe, fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
                                 (off_t)request->offset, (off_t)request->length);
-    if (is_worth_offloading(request, data->left))
+    if (request->type == VIRTIO_BLK_T_IN && is_one_of_several_large(request, data->left))
         loop_offload(&request->blk->device.loop, sqe);
     /* A driver that has declined flushes counts a completed write as stable (5.2.6.2). */
     if (request->type == VIRTIO_BLK_T_OUT &&
@@ -113,7 +113,7 @@ static void completed(struct loop_op *op, int result)
         log_limited("blk: a request failed: %s", strerror(result ? -result : ENODATA));
         return finish(request, VIRTIO_BLK_S_IOERR);
     }
-    if (is_worth_offloading(request, (size_t)result)) /* the others are still being copied */
+    if (is_one_of_several_large(request, (size_t)result)) /* workers are copying the others */
         loop_skip_spin(&request->blk->device.loop);
     if (moves_data) {
         cursor_skip(data_of(request), (size_t)result);
