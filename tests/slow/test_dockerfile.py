@@ -6,7 +6,7 @@ import pytest
 
 from tests.agents.parts import INSTALL_S, settle_in
 from tests.harness.kept import destroy_all
-from tests.images.make import Layout, busybox, tar
+from tests.images.make import MANIFEST, Layout, busybox, tar
 from tests.images.registries import StandIn
 from tests.images.store import Store
 
@@ -32,7 +32,9 @@ def user(agentvm):
 @pytest.fixture
 def layout(tmp_path):
     made = Layout(tmp_path / "layout")
-    made.tag(made.image([tar(*busybox())], config={"Env": ["INHERITED=it's so", "PATH=/bin"]}))
+    config = {"Env": ["INHERITED=it's so", "PATH=/bin"]}
+    history = [{"created": "2020-01-01T00:00:00Z"}]  # buildah wants an entry for each layer
+    made.tag(made.image([tar(*busybox())], config=config, history=history))
     return made
 
 
@@ -68,8 +70,15 @@ def test_a_dockerfile_is_built_once_and_then_only_from_what_has_changed(user, la
     assert user.run(*run).stdout.decode().split()[-2:] == ["two", built]
 
 
+def answer_as_buildah_expects(request):
+    if "/manifests/" in request.path:
+        return request.reply(200, request.content(), Content_Type=MANIFEST)
+    return request.path == "/v2/" and request.reply(200)
+
+
 def test_image_build_pulls_and_runs_behind_the_firewall(user, layout):
     with StandIn(layout) as registry:
+        registry.intercept = answer_as_buildah_expects
         port = registry.server_port
         (user.cwd / "other").write_text(
             f"FROM localhost:{port}/tiny AS wanted\nARG WORD\nENV SAID=$WORD\n"
