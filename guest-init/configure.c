@@ -15,6 +15,7 @@
 #include "guest-init/root.h"
 #include "guest-init/scaffold.h"
 #include "guest-init/shares.h"
+#include "guest-init/systemd.h"
 #include "proto/json.h"
 
 #define SEED_WORDS 4
@@ -98,5 +99,9 @@ int configure(const json_t *configuration, struct error *err)
     if (network_configure(json_object_get(configuration, "network"), err) < 0)
         return -1;
     credentials_provide_identity(json_get_text(configuration, "git-identity"), first);
-    return first ? shares_mount(configuration, err) ?: container_configure(configuration, err) : 0;
+    if (!first)
+        return 0;
+    if (shares_mount(configuration, err) < 0 || container_configure(configuration, err) < 0)
+        return -1;
+    return json_get_flag(configuration, "systemd") ? systemd_start(err) : 0;
 }

@@ -6,6 +6,7 @@
 #include <linux/vm_sockets.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/reboot.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -25,6 +26,7 @@
 #include "guest-init/ready.h"
 #include "guest-init/root.h"
 #include "guest-init/shares.h"
+#include "guest-init/systemd.h"
 #include "proto/link.h"
 #include "proto/status.h"
 #include "proto/vsock.h"
@@ -36,8 +38,10 @@
 
 static struct link supervisor;
 static struct event_timer grace;
+static bool shutdown_was_asked; /* or else systemd has ended by itself */
 static enum {
     RUNNING,
+    STOPPING_SERVICES,
     TERMINATING,
     KILLING,
     HALTED
@@ -52,7 +56,11 @@ __attribute__((noreturn)) static void fail(const struct error *err)
 
 static void advance_shutdown(struct event_timer *timer)
 {
-    if (phase == RUNNING) {
+    if (phase == RUNNING && systemd_is_running()) {
+        systemd_power_off();
+        events_start_timer(timer, LINK_SERVICES_GRACE_MS);
+        phase = STOPPING_SERVICES;
+    } else if (phase == RUNNING || phase == STOPPING_SERVICES) {
         kill(-1, SIGTERM);
         commands_hang_up(); /* interactive shells ignore that */
         kill(-1, SIGCONT);
@@ -64,6 +72,8 @@ static void advance_shutdown(struct event_timer *timer)
         phase = KILLING;
     } else if (phase == KILLING) {
         root_leave();
+        if (!shutdown_was_asked)
+            reboot(RB_AUTOBOOT); /* which ends the machine */
         link_send(&supervisor, (struct link_header){.kind = LINK_HALTED}, NULL);
         phase = HALTED;
     }
@@ -77,8 +87,10 @@ static void reap(void)
     while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0) {
         if (WIFSTOPPED(status))
             commands_stopped(pid);
-        else
+        else if (!systemd_reaped(pid))
             commands_reaped(pid, status);
+        else if (phase < TERMINATING)
+            advance_shutdown(&grace);
     }
     while (pid < 0 && (phase == TERMINATING || phase == KILLING)) /* no child is left */
         advance_shutdown(&grace);
@@ -93,13 +105,18 @@ static void child_ended(struct event_watch *watch, unsigned events)
         reap();
 }
 
+static void tell_ready(void)
+{
+    link_send(&supervisor, (struct link_header){.kind = LINK_READY}, NULL);
+}
+
 static void apply_configuration(const struct link_frame *frame)
 {
     json_auto_t *configuration = json_loadb(frame->payload, frame->header.length, 0, NULL);
     struct error err;
 
     if (configure(configuration, &err) == 0)
-        link_send(&supervisor, (struct link_header){.kind = LINK_READY}, NULL);
+        systemd_after_boot(tell_ready);
     else
         link_send(&supervisor,
                   (struct link_header){LINK_FAILED, STATUS_OUR_FAILURE, 0, strlen(err.text)},
@@ -144,6 +161,7 @@ static void frame_came(struct link *link, const struct link_frame *frame)
 
         link_send(link, (struct link_header){.kind = LINK_JOBS, .detail = pending}, NULL);
     } else if (frame->header.kind == LINK_SHUTDOWN) {
+        shutdown_was_asked = true;
         advance_shutdown(&grace);
         reap();
     }

@@ -18,13 +18,14 @@
 #include "guest-init/leader.h"
 #include "guest-init/namespaces.h"
 #include "guest-init/root.h"
+#include "guest-init/systemd.h"
 #include "guest-init/tools.h"
 #include "guest-init/user.h"
 #include "proto/json.h"
 #include "proto/status.h"
 
 #define ARGUMENT_MAX (128 * KIB) /* Linux's MAX_ARG_STRLEN, with the NUL */
-#define CGROUP "/sys/fs/cgroup/command-%u"
+#define CGROUP "%s/command-%u"
 
 struct start_failure {
     int status;
@@ -183,7 +184,7 @@ static int open_terminal(const json_t *terminal, int ours[3], int theirs[3])
 /* A container's processes all share its cgroup, as they would under runc. */
 static int open_cgroup(const struct process *process)
 {
-    AUTO_FREE char *path = must_format(CGROUP, process->cgroup);
+    AUTO_FREE char *path = must_format(CGROUP, systemd_cgroup(), process->cgroup);
 
     if (process->is_contained)
         return container_open_cgroup();
@@ -244,7 +245,7 @@ void process_signal(const struct process *process, int signal)
 
 void process_kill_all(const struct process *process)
 {
-    AUTO_FREE char *path = must_format(CGROUP "/cgroup.kill", process->cgroup);
+    AUTO_FREE char *path = must_format(CGROUP "/cgroup.kill", systemd_cgroup(), process->cgroup);
     AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
 
     fd_write_all(fd, "1", 1);
@@ -252,7 +253,7 @@ void process_kill_all(const struct process *process)
 
 bool process_forget(struct process *process)
 {
-    AUTO_FREE char *path = must_format(CGROUP, process->cgroup);
+    AUTO_FREE char *path = must_format(CGROUP, systemd_cgroup(), process->cgroup);
 
     fd_close(&process->report);
     return rmdir(path) == 0 || errno != EBUSY;

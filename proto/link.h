@@ -16,6 +16,9 @@
 #define LINK_DATA_MAX (64 * KIB) /* in one frame, and the most that init sends in any */
 #define LINK_JSON_MAX (8 * MIB)  /* room for a full command line and environment */
 
+/* After LINK_SHUTDOWN, systemd has as long to stop its services as it gives one by default. */
+#define LINK_SERVICES_GRACE_MS 90000
+
 /* Set on the kernel's command line if init may mount a throwaway disk before its ready point. */
 #define LINK_NEW_DISK_VARIABLE "new_disk"
 

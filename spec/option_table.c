@@ -44,6 +44,8 @@ const struct option_row option_rows[] = {
      "the root: a local name, a registry reference, an archive or a Dockerfile", "base"},
     {"entrypoint", 0, NULL, SANDBOX | HARMLESS, AS(switch, spec.entrypoint),
      "run the command through the image's entrypoint"},
+    {"systemd", 0, NULL, SANDBOX | HARMLESS, AS(switch, spec.systemd),
+     "boot the image's systemd, and run commands beside its services"},
     {"persist", 0, NULL, IN_FILES, AS(switch, persist),
      "keep this workspace's sandbox between runs"},
     {"name", 0, "NAME", IN_FILES, AS(name, name), "the sandbox; a run keeps it under this name"},

@@ -46,7 +46,7 @@ struct spec {
     uint64_t undo_limit;
 
     const char *image;
-    bool entrypoint;
+    bool entrypoint, systemd;
     struct texts labels; /* KEY=VALUE */
     struct texts on_create, on_start;
     uint64_t cpus, memory, disk, idle;

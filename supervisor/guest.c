@@ -76,6 +76,8 @@ static void send_configuration(struct sandbox *sandbox)
         json_object_set_new(configuration, "container",
                             shape_write(&container_shape, sandbox->first_spec->container));
     json_object_set_new(configuration, "machine-id", machine_id_of(sandbox));
+    if (spec->systemd)
+        json_object_set_new(configuration, "systemd", json_true());
 
     AUTO_FREE char *text = json_to_text(configuration, JSON_COMPACT);
     link_send(&sandbox->guest.link,

@@ -93,7 +93,7 @@ static const struct spec *spec_to_inspect(struct sandbox *sandbox, const struct 
     spec->on_create = spec->on_start = spec->host_ports = (struct texts){0};
     spec->net = NET_MODE_NONE;
     spec->rules.count = spec->forwards.count = spec->secrets.count = 0;
-    spec->ssh_agent = spec->nested = false;
+    spec->ssh_agent = spec->nested = spec->systemd = false;
     spec->idle = 0;
     spec->mounts = (struct mounts){0};
     FOR_EACH (mount, whole->mounts)

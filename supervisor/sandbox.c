@@ -68,13 +68,18 @@ void sandbox_end(struct sandbox *sandbox)
     sandbox_fail(sandbox, &sandbox->stop_reason);
 }
 
+static unsigned stop_patience_ms(const struct sandbox *sandbox)
+{
+    return STOP_PATIENCE_MS + (sandbox->spec->systemd ? LINK_SERVICES_GRACE_MS : 0);
+}
+
 static void stop_overdue(struct event_timer *timer)
 {
     struct sandbox *sandbox = SANDBOX_OF(timer, stop_patience);
 
     error_set(&sandbox->stop_reason,
-              "%s did not shut down in %d s, and was killed: what it had not synced may be lost",
-              sandbox->name, STOP_PATIENCE_MS / 1000);
+              "%s did not shut down in %u s, and was killed: what it had not synced may be lost",
+              sandbox->name, stop_patience_ms(sandbox) / 1000);
     sandbox->is_unsynced = true;
     sandbox_end(sandbox);
 }
@@ -87,7 +92,7 @@ void sandbox_stop(struct sandbox *sandbox)
         return;
     sandbox->stop_patience.expired = stop_overdue;
     if (!sandbox->stop_patience.deadline)
-        events_start_timer(&sandbox->stop_patience, STOP_PATIENCE_MS);
+        events_start_timer(&sandbox->stop_patience, stop_patience_ms(sandbox));
     if (sandbox->state == SANDBOX_SAVING)
         return; /* for sandbox_run or sandbox_sleep */
     if (!sandbox->guest.link.is_open || sandbox_resume(sandbox, &err) < 0)

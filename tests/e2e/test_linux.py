@@ -85,3 +85,7 @@ def test_the_machine_id_lasts_and_a_share_is_never_written_for_it(box):
     assert re.fullmatch(rb"[0-9a-f]{32}\n", identity) and identity != first
     assert (hosts, processors_with_virtualization) == (b"mine\n", b"0\n")
     assert box.run("--name=box", "--", "cat", "/etc/machine-id").stdout == first
+
+
+def test_an_image_without_systemd_is_told_what_to_install(box):
+    assert "install the packages systemd" in refusal(box, "-q", "--systemd", *SMALL, "--", "true")

@@ -38,6 +38,7 @@ class SandboxOptions(TypedDict, total=False):
     undo_limit: Size
     image: StrPath | None
     entrypoint: bool
+    systemd: bool
     spare: Duration | None
     labels: Mapping[str, str]
     on_create: Texts

@@ -1,0 +1,61 @@
+"""--systemd, with Debian's systemd, in one kept sandbox."""
+
+import pytest
+
+from tests.agents.mirrors import serve_debian
+from tests.agents.parts import INSTALL_S
+from tests.harness.kept import status
+from tests.harness.wait import wait_for
+
+UNIT = """
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+ExecStart=/bin/sh -c 'echo started >>/workspace/life'
+ExecStop=/bin/sh -c 'echo stopped >>/workspace/life'
+[Install]
+WantedBy=multi-user.target
+"""
+
+
+@pytest.fixture(scope="module")
+def box(world, module_agentvm):
+    agentvm = world.adopt(module_agentvm)
+    serve_debian(world)
+    options = "--name box --workspace . --memory 1G"
+    agentvm.run(*options.split(), "--cpus=1", "--", "true")
+
+    def guest(script, *flags):
+        words = ["exec", "box", *flags, "--", "sh", "-ec", script]
+        return agentvm.run(*words, timeout=INSTALL_S).stdout.decode().strip()
+
+    guest("apt-get install -qq systemd dbus")
+    agentvm.run("stop", "box")
+    agentvm.run("update", "box", "--systemd")
+    agentvm.run("start", "box")
+    yield guest
+    agentvm.run("destroy", "--force", "box")
+
+
+def test_commands_run_inside_a_system_that_has_booted(box):
+    said = box("cat /proc/1/comm; systemctl is-system-running --wait || systemctl --failed")
+    assert said.split() == ["systemd", "running"]
+    assert box("systemctl is-active dbus; systemd-run -qP echo hi").split() == ["active", "hi"]
+    assert box("systemctl is-system-running", "--user=nobody", "--tty") == "running"
+
+
+def test_a_unit_starts_with_the_sandbox_and_stops_with_it(box, module_agentvm):
+    life = module_agentvm.cwd / "life"
+    (module_agentvm.cwd / "life.service").write_text(UNIT)
+    box("cp life.service /etc/systemd/system; systemctl enable --now life")
+    module_agentvm.run("stop", "box")
+    module_agentvm.run("cp", "box:/etc/hostname", ".")  # which boots no service
+    assert life.read_text().split() == ["started", "stopped"]
+    module_agentvm.run("start", "box")
+    box("systemctl is-system-running --wait")  # a start waits only so long for a slow machine
+    assert life.read_text().split() == ["started", "stopped", "started"]
+
+    module_agentvm.run("exec", "box", "--", "systemctl", "poweroff", check=False)
+    wait_for(lambda: status(module_agentvm, "box")["state"] == "stopped")
+    assert life.read_text().split() == ["started", "stopped"] * 2
+    module_agentvm.run("start", "box")
