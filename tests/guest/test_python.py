@@ -234,3 +234,4 @@ def test_a_prepared_sandbox_is_the_next_to_be_created(box):
     [spare] = [info["name"] for info in Sandbox.list() if info["state"] == "spare"]
     with Sandbox.create(**options) as claimed:
         assert claimed.name == spare and claimed.run(["true"]).ok
+    wait_for(lambda: any(info["state"] == "spare" for info in Sandbox.list()))  # the next one

@@ -159,4 +159,5 @@ test('a stop leaves a spare, which the next start takes', async () => {
   await vm.start();
   assert.deepEqual([vm.name, await output(vm, 'echo ran')], [name, 'ran']);
   await vm.stop();
+  await waitFor(() => report('list')[0]?.state === 'spare'); // so that it can be cleaned up
 });
