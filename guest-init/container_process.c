@@ -172,6 +172,9 @@ int container_process_execute(const json_t *request, int report, struct error *e
     AUTO_FREE char *workdir = json_to_bytes(json_object_get(request, "workdir"));
     bool is_first = json_get_flag(request, "first");
 
+    if (json_get_flag(request, "one-output"))
+        dup2(STDOUT_FILENO, STDERR_FILENO);
+
     if (!wanted ||
         (is_first &&
          (container_root_enter(container, json_object_get(request, "terminal"), err) < 0 ||

@@ -6,6 +6,7 @@
 #include <sys/ioctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include "base/log.h"
 #include "proto/status.h"
@@ -16,6 +17,7 @@
 struct pump {
     pthread_t thread;
     int from, to, socket;
+    int failure; /* an errno */
     char bytes[CHUNK];
 };
 static struct pump pumps[3];
@@ -42,9 +44,8 @@ static void *run_pump(void *argument)
 {
     struct pump *pump = argument;
 
-    for (ssize_t got; (got = read_some(pump->from, pump->bytes)) > 0;)
-        if (fd_write_all(pump->to, pump->bytes, (size_t)got) < 0)
-            break;
+    for (ssize_t got; !pump->failure && (got = read_some(pump->from, pump->bytes)) > 0;)
+        pump->failure = fd_write_all(pump->to, pump->bytes, (size_t)got) < 0 ? errno : 0;
     shutdown(pump->socket, SHUT_RDWR);
     while (pump->from == pump->socket && read_some(pump->from, pump->bytes) > 0)
         continue; /* makes room, which wakes the writer */
@@ -80,13 +81,23 @@ static const struct reply *take_reply(struct attendance *attendance)
     return reply;
 }
 
+static bool outputs_are_one(void)
+{
+    struct stat out, errors;
+
+    return fstat(STDOUT_FILENO, &out) == 0 && fstat(STDERR_FILENO, &errors) == 0 &&
+           out.st_dev == errors.st_dev && out.st_ino == errors.st_ino;
+}
+
 int attend_start(struct attendance *attendance, const char *sandbox, const struct command *command,
                  struct error *err)
 {
+    struct command whole = *command;
     const struct reply *reply;
 
+    whole.one_output = !command->terminal && outputs_are_one();
     attendance->has_terminal = command->terminal;
-    if (execution_start(attendance->caller, &attendance->execution, sandbox, REQUEST_EXEC, command,
+    if (execution_start(attendance->caller, &attendance->execution, sandbox, REQUEST_EXEC, &whole,
                         err) < 0)
         return -1;
     while ((reply = take_reply(attendance))->notice)
@@ -135,6 +146,24 @@ static bool hear_stub(struct attendance *attendance)
     return true;
 }
 
+/* Output that a full disk has lost must not pass for a success. A reader may leave, though. */
+static struct outcome finish(const struct attendance *attendance, const struct reply *reply)
+{
+    struct outcome outcome = *reply->outcome;
+
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
+        pthread_join(pumps[fd].thread, NULL);
+        if (!pumps[fd].failure || pumps[fd].failure == EPIPE || pumps[fd].failure == ECONNRESET ||
+            attendance->has_terminal)
+            continue;
+        log_line("cannot write the output: %s", strerror(pumps[fd].failure));
+        outcome.status = outcome.status ?: STATUS_OUR_FAILURE;
+    }
+    if (reply->error)
+        log_line("%s", reply->error);
+    return outcome;
+}
+
 struct outcome attend(struct attendance *attendance)
 {
     const struct connection *connection = &attendance->execution.connection;
@@ -157,9 +186,5 @@ struct outcome attend(struct attendance *attendance)
         else if (!(has_begun = hear_stub(attendance)))
             return (struct outcome){.status = STATUS_SIGNALED + SIGKILL};
     }
-    pthread_join(pumps[STDOUT_FILENO].thread, NULL);
-    pthread_join(pumps[STDERR_FILENO].thread, NULL);
-    if (reply->error)
-        log_line("%s", reply->error);
-    return *reply->outcome;
+    return finish(attendance, reply);
 }

@@ -32,8 +32,9 @@ struct settings {
     struct invocation invocation;
     const char *log, *log_format;
     bool help, version;
+    int failure_status;
 };
-static struct settings settings;
+static struct settings settings = {.failure_status = EXIT_FAILURE};
 
 #define AT(field) offsetof(struct settings, invocation.field)
 #define FLAGS(...) ((const struct flag[]){__VA_ARGS__, {0}})
@@ -175,6 +176,8 @@ static int run_verb(const struct verb *verb, int count, char **words, struct err
 {
     struct invocation *invocation = &settings.invocation;
 
+    if (verb->run == oci_exec) /* as runc's: one that a command seldom has */
+        settings.failure_status = UINT8_MAX;
     if (text_equals(words[1], "--help") || text_equals(words[1], "-h"))
         return print_help();
     if (parse(count, words, verb->flags, verb->run == oci_exec, err) < 0)
@@ -200,7 +203,8 @@ static int run(int count, char **words, struct error *err)
         if (strcmp(verbs[i].name, words[optind]) == 0)
             return run_verb(&verbs[i], count - optind, words + optind, err);
     if (text_equals(words[optind], "update"))
-        return error_usage(err, "update: a VM keeps the size that it started with");
+        return error_usage(err,
+                           "update: a container in a VM keeps the limits that it started with");
     return error_usage(err, "there is no command '%s': --help lists them", words[optind]);
 }
 
@@ -217,5 +221,5 @@ int main(int argc, char **argv)
         return status;
     write_log("error", err.text);
     log_line("%s", err.text);
-    return EXIT_FAILURE;
+    return settings.failure_status;
 }

@@ -223,8 +223,8 @@ static int add_mount(struct planner *planner, size_t index, struct error *err)
         return add_filesystem(planner, mount, type, data);
     return error_of(err, ERROR_REFUSED,
                     "a container in a VM cannot have a mount of the type '%s' at %s: mount it on "
-                    "the host, and bind that",
-                    type, mount.target);
+                    "the host, and bind that%s",
+                    type, mount.target, strcmp(type, "overlay") == 0 ? ", without :O" : "");
 }
 
 /* Only the last at one place would show. */

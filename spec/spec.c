@@ -41,7 +41,8 @@ const struct shape command_shape = SHAPE(command,
     MEMBER(command, tool, "tool", MEMBER_SPARSE),
     MEMBER(command, as_user, "as-user", MEMBER_SPARSE),
     MEMBER_AS(command, privileges, "privileges", privileges_shape, MEMBER_SPARSE),
-    MEMBER(command, first, "first", MEMBER_SPARSE));
+    MEMBER(command, first, "first", MEMBER_SPARSE),
+    MEMBER(command, one_output, "one-output", MEMBER_SPARSE));
 /* clang-format on */
 
 const char *rule_line(struct pool *pool, const struct rule *rule)

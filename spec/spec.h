@@ -93,6 +93,7 @@ struct command {
     /* Only in a container. Its first process makes it, and waits for a follow-up to begin. */
     const struct privileges *privileges;
     bool first;
+    bool one_output; /* standard error is the same pipe, which keeps their order */
 };
 
 extern const struct shape workspace_mode_shape, net_mode_shape, accel_shape;

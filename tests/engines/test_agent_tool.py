@@ -33,7 +33,7 @@ GET = "exec 3<>/dev/tcp/10.0.2.2/$0 && printf 'GET /note HTTP/1.0\\r\\n\\r\\n' >
 @pytest.fixture
 def podman():
     with tempfile.TemporaryDirectory() as directory:
-        engine = Podman(Path(directory), rootless=True)
+        engine = Podman(Path(directory), rootless=True, patience=PATIENCE_S)
         engine("import", ENGINES / "debian.tar", "plain")
         (engine.new_directory("context") / "Dockerfile").write_text(DOCKERFILE)
         engine("build", "--pull-never", "--tag=debian", "context")

@@ -18,7 +18,7 @@ SETTINGS = {
         version = 2
         [plugins."io.containerd.grpc.v1.cri"]
         sandbox_image = "{IMAGE}:latest"
-        cni = {{bin_dir = "{ENGINES}/cni", conf_dir = "."}}
+        cni = {{bin_dir = "{ENGINES}/cni", conf_dir = "/etc/cni/net.d"}}
         [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
         runtime_type = "io.containerd.runc.v2"
         [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.agentvm]
@@ -26,14 +26,15 @@ SETTINGS = {
         pod_annotations = ["agentvm.options"]
         options.BinaryName = "{RUNTIME}"
     """,
-    "pods.conflist": """{"cniVersion": "0.4.0", "name": "pods", "plugins": [{"type": "bridge",
+    "/etc/cni/net.d/pods.conflist": """{"cniVersion": "0.4.0", "name": "pods", "plugins": [{"type": "bridge",
         "isDefaultGateway": true, "ipam": {"type": "host-local", "subnet": "10.201.0.0/24"}}]}""",
     "tokens": "secret,admin,1,system:masters\n",
     "kubeconfig": """{apiVersion: v1, kind: Config, current-context: lab,
         clusters: [{name: lab, cluster: {server: "https://127.0.0.1:6443", insecure-skip-tls-verify: true}}],
         users: [{name: lab, user: {token: secret}}],
         contexts: [{name: lab, context: {cluster: lab, user: lab}}]}""",
-    "kubelet.yaml": """{apiVersion: kubelet.config.k8s.io/v1beta1, kind: KubeletConfiguration,
+    "kubelet.yaml": """---
+        {apiVersion: kubelet.config.k8s.io/v1beta1, kind: KubeletConfiguration,
         authentication: {anonymous: {enabled: true}, webhook: {enabled: false}},
         authorization: {mode: AlwaysAllow}, makeIPTablesUtilChains: false,
         runtimeRequestTimeout: 15m, imageGCHighThresholdPercent: 100}""",
@@ -45,7 +46,7 @@ DAEMONS = f"""
         --advertise-address={NODE} --service-cluster-ip-range=10.202.0.0/24
         --service-account-issuer=lab --service-account-key-file=key --service-account-signing-key-file=key
         --disable-admission-plugins=ServiceAccount,TaintNodesByCondition --enable-priority-and-fairness=false
-        --kubelet-preferred-address-types=InternalIP --request-timeout=10m
+        --kubelet-preferred-address-types=InternalIP --request-timeout=10m --watch-cache=false
 """.replace(
     "\n        ", " "
 )
@@ -105,6 +106,7 @@ def until(condition, what):
 def kubectl():
     with tempfile.TemporaryDirectory() as name, Daemons(directory := Path(name)) as host:
         for file, text in SETTINGS.items():
+            (directory / file).parent.mkdir(parents=True, exist_ok=True)
             (directory / file).write_text(text)
         Podman(directory)("save", "--output=saved.tar", IMAGE)
         host(

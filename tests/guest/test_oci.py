@@ -37,7 +37,7 @@ def start_sleeper(oci, script="", **more):
 
 def refusal(oci, *words):
     done = oci.call(*words, check=False)
-    assert done.returncode == 1
+    assert done.returncode == (255 if words[0] == "exec" else 1)
     return done.stderr
 
 
@@ -92,6 +92,11 @@ def test_exec_has_its_own_streams_status_variables_and_signals(oci, tmp_path):
         "exec", "-e", "A=b", "--cwd", "/tmp", "c", "sh", "-c", script, input="in", check=False
     )
     assert (done.returncode, done.stdout, done.stderr) == (3, "in", "b /tmp /root\n")
+    script = "for i in 1 2 3 4 5 6; do echo -n o; echo -n e >&2; done"
+    assert oci.call("exec", "c", "sh", "-c", script, stderr=subprocess.STDOUT).stdout == "oe" * 6
+    with open("/dev/full", "w") as full:
+        done = oci.call("exec", "c", "echo", stdout=full, check=False)
+    assert done.returncode == 125 and "No space left" in done.stderr
     assert "executable file not found in $PATH" in refusal(oci, "exec", "c", "nothing")
     assert "permission denied" in refusal(oci, "exec", "c", "/etc/passwd")
     assert "no such file or directory" in refusal(oci, "exec", "--cwd", "/none", "c", "true")
@@ -189,8 +194,7 @@ def test_a_process_finds_what_it_would_under_crun(oci, agentvm):
     theirs = probe(Runtime(agentvm.cwd / "peer", agentvm.env, "crun"))
     ours = probe(oci)
     assert theirs[0][0] == 139 and "No space left" in theirs[0][1]
-    # The two outputs are separate pipes on the way.
-    assert sorted(ours[0][1].splitlines()) == sorted(theirs[0][1].splitlines())
+    assert ours[0][1].splitlines() == theirs[0][1].splitlines()
     assert (ours[0][0], *ours[1:]) == (139, "new\n", "new\n")
 
 

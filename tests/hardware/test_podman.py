@@ -171,10 +171,18 @@ def test_a_pod_answers_at_its_address_and_keeps_its_loopback_to_itself(rootful):
     rootful.attempt("kill", "server")  # it complains that conmon has told no status
 
 
-def test_limits_size_the_vm_and_running_out_of_memory_reads_as_under_crun(rootful):
-    script = "nproc; cd /sys/fs/cgroup; cat memory.max pids.max; exec tail /dev/zero"
+def test_limits_and_an_id_map_hold_and_running_out_of_memory_reads_as_under_crun(rootful):
+    Path("/tmp/roots").write_text("root's\n")
+    script = """nproc; cd /sys/fs/cgroup; cat memory.max pids.max /roots; echo >/roots; chmod u+s /roots
+        touch /volume/mapped; exec tail /dev/zero"""
     options = ["--name=greedy", "--network=none", "--memory=32m", "--cpus=1", "--pids-limit=5"]
+    options += ["--uidmap=0:200000:65536", "-v/tmp/roots:/roots", "-v/tmp:/volume"]
     ended = rootful.attempt("run", *options, IMAGE, "sh", "-c", script)
-    assert ended[:2] == (137, "1\n33554432\n5\n")
+    assert ended[:2] == (137, "1\n33554432\n5\nroot's\n"), ended
+    assert (
+        Path("/tmp/roots").read_text() == "root's\n"
+        and Path("/tmp/roots").stat().st_mode == 0o100644
+    )
+    assert Path("/tmp/mapped").stat().st_uid == 200000
     # That is where engines look. Podman 4.3 misses it, whatever the runtime.
     assert "oom_kill 1\n" in Path("/sys/fs/cgroup/libpod_parent/memory.events").read_text()

@@ -49,8 +49,9 @@ def allow_user(directory: Path) -> None:
 
 
 class Podman:
-    def __init__(self, directory: Path, rootless: bool = False):
+    def __init__(self, directory: Path, rootless: bool = False, patience: float = 3 * PATIENCE_S):
         require_lab()
+        self.patience = patience
         self.directory, self.user = directory, USER if rootless else 0
         self.env = {"PATH": f"{directory}:{SYSTEM_PATH}", "HOME": str(directory / "home")}
         self.env["CONTAINERS_CONF"] = str(directory / "containers.conf")
@@ -83,7 +84,7 @@ class Podman:
     def attempt(self, *words: Path | str, input: str = "") -> tuple[int, str, str]:
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
         process = self.popen(*words, text=True, **pipes)
-        output, complaints = process.communicate(input, 2 * PATIENCE_S)
+        output, complaints = process.communicate(input, self.patience)
         return process.returncode, output, complaints
 
     def __call__(self, *words: Path | str, input: str = "") -> str:
