@@ -147,3 +147,8 @@ void offline_turn(void)
     events_start_timer(&at_once, 0);
     events_turn();
 }
+
+void socket_keep_alive(int socket, uint32_t idle_seconds)
+{
+    (void)socket, (void)idle_seconds;
+}

@@ -1,12 +1,30 @@
-"""The manual, against the source."""
+"""The manual, against itself and against the source."""
 
 import re
 
 from tests.harness.host import CHECKOUT
 
+PAGES = [*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/*.md"), *CHECKOUT.glob("sdk/*/README.md")]
+
 
 def prose(page):
     return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.S | re.M)
+
+
+def anchors(page):
+    """As GitHub makes them from headings."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_somewhere():
+    broken = []
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\((?!\w+:)([^)#\s]*)#?([^)\s]*)\)", prose(page)):
+            target = page.parent / path if path else page
+            if not target.exists() or anchor and anchor not in anchors(target):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert len(PAGES) > 10 and broken == []
 
 
 def test_the_keys_that_need_no_approval_are_the_harmless_options():
