@@ -16,9 +16,10 @@ from tests.harness.wait import wait_for
 
 DOCKERFILE = """
 FROM plain
-RUN uname -r | grep agentvm && useradd -m agent && echo 'agent ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/agent
+RUN uname -r | grep agentvm && useradd -m agent && \
+    echo 'agent ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/agent
 """
-# It starts as root, gives its user the host's id, closes the network but for one port, and waits for a signal.
+# It starts as root, gives its user the host's id, closes all ports but one, and waits for a file.
 ENTRYPOINT = """set -e
     sed -i /:1001:1001:/d /etc/passwd; usermod --uid 1001 agent
     iptables -A OUTPUT -o lo -j ACCEPT
@@ -57,7 +58,8 @@ def test_create_start_exec_inspect_logs_rename_stop_and_remove(podman):
         threading.Thread(
             target=http.server.HTTPServer(("127.0.0.1", port), handler).serve_forever, daemon=True
         ).start()
-    options = "--name=new --init --userns=keep-id:uid=1001,gid=1001 --user=root --hostname=task --cap-add=NET_ADMIN"
+    options = "--name=new --init --userns=keep-id:uid=1001,gid=1001 --user=root"
+    options += " --hostname=task --cap-add=NET_ADMIN"
     network = "--network=slirp4netns:allow_host_loopback=true"
     podman("create", *options.split(), network, *binds, "debian", "sh", "-c", ENTRYPOINT)
     podman("start", "new")
@@ -80,7 +82,8 @@ def test_create_start_exec_inspect_logs_rename_stop_and_remove(podman):
     podman("exec", "-d", "task", "touch", "/work/detached")
     wait_for((work / "detached").exists)
 
-    resized = "size() { until stty size | grep \"$1\"; do sleep 1; done; }; size '24 80'; size '31 99'; exit 4"
+    resized = 'size() { until stty size | grep "$1"; do sleep 1; done; }; '
+    resized += "size '24 80'; size '31 99'; exit 4"
     terminal = Terminal(
         functools.partial(podman.popen, "exec", "-it", "task", "bash", "-c", resized), 24, 80
     )

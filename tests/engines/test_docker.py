@@ -47,8 +47,9 @@ def host():
 
 
 def test_a_container_runs_stops_and_is_committed_as_under_runc(host):
-    script = """id; hostname; grep -E '^(Cap|Seccomp:)' /proc/self/status; cat /sys/fs/cgroup/memory.max
-        cat; chown 5:6 /etc/group; chmod 4711 /etc/group; uname -r >/kernel; exit 3"""
+    script = """id; hostname; grep -E '^(Cap|Seccomp:)' /proc/self/status
+        cat /sys/fs/cgroup/memory.max; cat
+        chown 5:6 /etc/group; chmod 4711 /etc/group; uname -r >/kernel; exit 3"""
 
     def outcome(runtime):
         options = [

@@ -26,11 +26,13 @@ SETTINGS = {
         pod_annotations = ["agentvm.options"]
         options.BinaryName = "{RUNTIME}"
     """,
-    "/etc/cni/net.d/pods.conflist": """{"cniVersion": "0.4.0", "name": "pods", "plugins": [{"type": "bridge",
-        "isDefaultGateway": true, "ipam": {"type": "host-local", "subnet": "10.201.0.0/24"}}]}""",
+    "/etc/cni/net.d/pods.conflist": """{"cniVersion": "0.4.0", "name": "pods",
+        "plugins": [{"type": "bridge", "isDefaultGateway": true,
+                     "ipam": {"type": "host-local", "subnet": "10.201.0.0/24"}}]}""",
     "tokens": "secret,admin,1,system:masters\n",
     "kubeconfig": """{apiVersion: v1, kind: Config, current-context: lab,
-        clusters: [{name: lab, cluster: {server: "https://127.0.0.1:6443", insecure-skip-tls-verify: true}}],
+        clusters: [{name: lab,
+                    cluster: {server: "https://127.0.0.1:6443", insecure-skip-tls-verify: true}}],
         users: [{name: lab, user: {token: secret}}],
         contexts: [{name: lab, context: {cluster: lab, user: lab}}]}""",
     "kubelet.yaml": """---
@@ -44,8 +46,10 @@ DAEMONS = f"""
     etcd --unsafe-no-fsync --heartbeat-interval=2000 --election-timeout=10000
     kube-apiserver --etcd-servers=http://127.0.0.1:2379 --cert-dir=. --token-auth-file=tokens
         --advertise-address={NODE} --service-cluster-ip-range=10.202.0.0/24
-        --service-account-issuer=lab --service-account-key-file=key --service-account-signing-key-file=key
-        --disable-admission-plugins=ServiceAccount,TaintNodesByCondition --enable-priority-and-fairness=false
+        --service-account-issuer=lab --service-account-key-file=key
+        --service-account-signing-key-file=key
+        --disable-admission-plugins=ServiceAccount,TaintNodesByCondition
+        --enable-priority-and-fairness=false
         --kubelet-preferred-address-types=InternalIP --request-timeout=10m --watch-cache=false
 """.replace(
     "\n        ", " "
@@ -93,8 +97,10 @@ spec:
         command:
         - sh
         - -c
-        - wget -qO- localhost:8080; touch /ready; until [ -e /go ]; do sleep 3; done; uname -r >/dev/termination-log
-        readinessProbe: {{exec: {{command: [test, -e, /ready]}}, timeoutSeconds: 60, periodSeconds: 30}}
+        - wget -qO- localhost:8080; touch /ready;
+          until [ -e /go ]; do sleep 3; done; uname -r >/dev/termination-log
+        readinessProbe:
+          {{exec: {{command: [test, -e, /ready]}}, timeoutSeconds: 60, periodSeconds: 30}}
 """
 
 
@@ -118,12 +124,14 @@ def kubectl():
         for line in DAEMONS.strip().splitlines():
             host.start(line)
         host.env["KUBECONFIG"] = str(directory / "kubeconfig")
-        ready = "sleep 10; curl -fskH 'Authorization: Bearer secret' https://127.0.0.1:6443/api/v1/namespaces/default"
+        ready = "sleep 10; curl -fskH 'Authorization: Bearer secret' "
+        ready += "https://127.0.0.1:6443/api/v1/namespaces/default"
         until(lambda: host.attempt("sh", "-c", ready).returncode == 0, "the API server")
         host("ctr", "--namespace=k8s.io", "images", "import", "saved.tar")
         host.start(f"kubelet --config=kubelet.yaml --kubeconfig=kubeconfig --node-ip={NODE}")
         host.start(
-            "kube-controller-manager --kubeconfig=kubeconfig --controllers=job --leader-elect=false --secure-port=0"
+            "kube-controller-manager --kubeconfig=kubeconfig --controllers=job "
+            "--leader-elect=false --secure-port=0"
         )
         yield lambda *words, **options: host("kubectl", *words, **options)
 

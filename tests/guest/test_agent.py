@@ -42,7 +42,8 @@ def run(agentvm, runner, script, *flags, **options):
 def test_the_shell_has_the_project_its_own_packages_the_users_name_and_a_note(user):
     (user.cwd / "node_modules").mkdir()
     (user.cwd / "node_modules/hosts").touch()
-    script = """set -e; mkdir node_modules .venv; touch made node_modules/guests .venv/guests; ls node_modules
+    script = """set -e; mkdir node_modules .venv; touch made node_modules/guests .venv/guests
+        ls node_modules
         git config user.name; git config user.email; grep -o 'net allow.*HOST' /agent/NOTE.md"""
     said = user.run("agent", "shell", "--", "sh", "-c", script).stdout.decode().splitlines()
     name = json.loads(user.run("status", "--json").stdout)["name"]

@@ -345,7 +345,8 @@ def test_hides_undo_and_secrets_are_asked_for_by_annotation(oci, agentvm):
 SERVERS = """
 import signal, socket
 def tell_client(address, port, family=socket.AF_INET):
-    with socket.create_server((address, port), family=family, dualstack_ipv6=address == "::") as server:
+    both = address == "::"
+    with socket.create_server((address, port), family=family, dualstack_ipv6=both) as server:
         print(port, flush=True)
         stream, client = server.accept()
     stream.recv(9)  # once the port is closed

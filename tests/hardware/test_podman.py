@@ -39,12 +39,16 @@ def rootless():
 
 CASES = r"""
     exec 2>&1; echo $$; id; hostname; umask; ulimit -n; env | sort; cat
-    grep -E '^(Cap|NoNewPrivs|Seccomp:)' /proc/self/status; ls /sys/class/net; ls -l /dev/null | cut -c-10
-    cd /home; mkdir -m 2775 made; chown 1001:50 made; cp /usr/bin/id /usr/bin/grep made; ln -s id made/link
+    grep -E '^(Cap|NoNewPrivs|Seccomp:)' /proc/self/status
+    ls /sys/class/net; ls -l /dev/null | cut -c-10
+    cd /home; mkdir -m 2775 made; chown 1001:50 made
+    cp /usr/bin/id /usr/bin/grep made; ln -s id made/link
     chmod 4755 made/id; chown -h 7:8 made/link; mkfifo made/fifo; chown 9 made/fifo
-    python3 -Sc 'import os; os.setxattr("made/grep", "security.capability", bytes([1, 0, 0, 2, 0, 4]) + bytes(14))'
+    python3 -Sc 'import os, sys; os.setxattr(*sys.argv[1:], b"\1\0\0\2\0\4" + bytes(14))' \
+        made/grep security.capability
     touch made/open; chmod 6777 made/open
-    su user -c 'made/id -u; made/grep CapEff /proc/self/status; touch made/own /etc/x; echo >>made/open'
+    su user -c 'made/id -u; made/grep CapEff /proc/self/status
+        touch made/own /etc/x; echo >>made/open'
     stat -c '%n %u:%g %a' made made/* user /etc; echo new >/etc/linked; cat /etc/twin; rm /etc/group
     touch /volume/new; chown 1001 /volume/new; echo guest >>/one; touch /usr/x; exit 9"""
 
@@ -92,7 +96,8 @@ def test_a_kept_id_with_an_init_a_port_exec_cp_and_a_restart(rootless):
         "-p127.0.0.1:8080:80",
         SMALL,
     ]
-    script = "id -u >>/home/user/starts; ip -o link | cut -d: -f2 >/w/links; exec httpd -f -h /home/user -p 80"
+    script = "id -u >>/home/user/starts; ip -o link | cut -d: -f2 >/w/links; "
+    script += "exec httpd -f -h /home/user -p 80"
     rootless(
         "run",
         *options,
@@ -173,8 +178,8 @@ def test_a_pod_answers_at_its_address_and_keeps_its_loopback_to_itself(rootful):
 
 def test_limits_and_an_id_map_hold_and_running_out_of_memory_reads_as_under_crun(rootful):
     Path("/tmp/roots").write_text("root's\n")
-    script = """nproc; cd /sys/fs/cgroup; cat memory.max pids.max /roots; echo >/roots; chmod u+s /roots
-        touch /volume/mapped; exec tail /dev/zero"""
+    script = """nproc; cd /sys/fs/cgroup; cat memory.max pids.max /roots
+        echo >/roots; chmod u+s /roots; touch /volume/mapped; exec tail /dev/zero"""
     options = ["--name=greedy", "--network=none", "--memory=32m", "--cpus=1", "--pids-limit=5"]
     options += ["--uidmap=0:200000:65536", "-v/tmp/roots:/roots", "-v/tmp:/volume"]
     ended = rootful.attempt("run", *options, IMAGE, "sh", "-c", script)
