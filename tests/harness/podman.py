@@ -76,10 +76,8 @@ class Podman:
         )
 
     def popen(self, *words: Path | str, **options: Any) -> subprocess.Popen[Any]:
-        who = {"user": self.user, "group": self.user, "extra_groups": []}
-        return subprocess.Popen(
-            [*self.prefix, *words], env=self.env, cwd=self.directory, **who | options
-        )
+        options |= {"user": self.user, "group": self.user, "extra_groups": []}
+        return subprocess.Popen([*self.prefix, *words], env=self.env, cwd=self.directory, **options)
 
     def attempt(self, *words: Path | str, input: str = "") -> tuple[int, str, str]:
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
