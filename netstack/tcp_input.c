@@ -109,9 +109,10 @@ static bool is_keep_alive(const struct tcp_connection *tcp, const struct tcp_seg
 static void note_segment(struct netstack *stack, struct tcp_connection *tcp,
                          const struct tcp_segment *segment)
 {
-    if (!tcp->is_kept_alive && !tcp->flow.local && is_keep_alive(tcp, segment)) {
-        uint64_t seconds = (stack->now - tcp->heard_at + NS_PER_S / 2) / NS_PER_S;
+    uint64_t seconds = (stack->now - tcp->heard_at + NS_PER_S / 2) / NS_PER_S;
 
+    /* With no silence before it, it is an acknowledgment that a FIN has overtaken. */
+    if (seconds && !tcp->is_kept_alive && !tcp->flow.local && is_keep_alive(tcp, segment)) {
         tcp->is_kept_alive = true;
         stack_report(stack, &(struct net_report){.kind = NET_KEEP_ALIVE,
                                                  .id = tcp->flow.id,

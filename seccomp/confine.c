@@ -114,17 +114,17 @@ static void report_refusal(int signal, siginfo_t *info, void *context)
 int confine(enum confine_policy policy, const struct confine_grants *grants, struct error *err)
 {
     struct sigaction on_refusal = {.sa_sigaction = report_refusal, .sa_flags = SA_SIGINFO};
+    bool owns_files = policy == CONFINE_DEVICES && grants->owns_files;
 
-    if (policy == CONFINE_DEVICES && grants->owns_files)
-        policy = CONFINE_OWNING_DEVICES;
-    if (drop_capabilities(policy == CONFINE_OWNING_DEVICES, err) < 0)
+    if (drop_capabilities(owns_files, err) < 0)
         return -1;
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return error_errno(err, "cannot set no_new_privs");
     if (apply_landlock(grants, err) < 0)
         return -1;
     sigaction(SIGSYS, &on_refusal, NULL);
-    if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filters[policy]) < 0)
+    if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0,
+                &filters[owns_files ? CONFINE_OWNING_DEVICES : policy]) < 0)
         return error_errno(err, "cannot apply the seccomp filter");
     return 0;
 }

@@ -33,8 +33,7 @@ struct confine_grants {
         enum confine_access access;
     } items[CONFINE_GRANTS_MAX];
     bool without_landlock; /* go on, with seccomp alone, where the kernel has no Landlock */
-    bool
-        owns_files; /* keep the capabilities with which a container's root has its way with files */
+    bool owns_files;       /* keep root's capabilities over files, for a container */
 };
 
 int confine_grant(struct confine_grants *grants, int fd, enum confine_access access,

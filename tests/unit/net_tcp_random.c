@@ -218,6 +218,8 @@ static void run_supervisor(void)
             expect(!trial.connected);
             rig_connect(&trial.server, report.id, 0);
             trial.connected = true;
+        } else if (report.kind == NET_KEEP_ALIVE) { /* a probe of a window that has just opened */
+            expect(report.idle_seconds > 0);
         } else {
             expect(report.kind == NET_CLOSE && report.close.ending == NET_ENDED);
             expect(report.close.sent == trial.up_size && report.close.received == trial.down_size);
