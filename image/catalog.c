@@ -10,6 +10,9 @@
 #include "base/paths.h"
 #include "proto/json.h"
 
+#define LOCK_TRIES 200
+#define LOCK_RETRY_US 10000
+
 /* The sorted names in a directory, which may be missing. */
 static json_t *list_directory(const char *parent, const char *name, struct error *err)
 {
@@ -180,26 +183,33 @@ static int remove_links(struct shelf *shelf, const char *directory, const char *
 
 /*
  * Returns 1, and fills `err`, if the image is in use. A sandbox that is being made holds the lock
- * on the image until its record is written, so that one of the two checks sees it.
+ * on the image until its record is written, so that one of the two checks sees it. One that was
+ * just removed holds it until the kernel has ended its processes, which is worth a wait.
  */
 static int remove_image(struct shelf *shelf, const char *digest, struct error *err)
 {
     AUTO_FREE char *entry = store_entry_of_digest(digest);
     AUTO_FREE char *path = must_format("%s/" STORE_ROOT, entry);
     AUTO_CLOSE int root = openat(shelf->dir, path, O_RDONLY | O_CLOEXEC);
-    bool is_open = root >= 0 && flock(root, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK;
-    json_auto_t *sandboxes = sandboxes_on(digest, true, err);
 
-    if (!sandboxes)
-        return -1;
-    if (json_array_size(sandboxes)) {
-        error_of(err, ERROR_REFUSED, "the sandbox %s stands on it; destroy that first",
-                 item(sandboxes, 0));
-        return 1;
-    }
-    if (is_open) {
-        error_of(err, ERROR_REFUSED, "a sandbox is using it");
-        return 1;
+    for (int tries = 1;; tries++) {
+        bool is_open = root >= 0 && flock(root, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK;
+        json_auto_t *sandboxes = sandboxes_on(digest, true, err);
+
+        if (!sandboxes)
+            return -1;
+        if (json_array_size(sandboxes)) {
+            error_of(err, ERROR_REFUSED, "the sandbox %s stands on it; destroy that first",
+                     item(sandboxes, 0));
+            return 1;
+        }
+        if (!is_open)
+            break;
+        if (tries == LOCK_TRIES) {
+            error_of(err, ERROR_REFUSED, "a sandbox is using it");
+            return 1;
+        }
+        usleep(LOCK_RETRY_US);
     }
     if (remove_links(shelf, STORE_NAMES, digest, err) < 0 ||
         remove_links(shelf, STORE_FILES, digest, err) < 0)

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import shutil
+import threading
 
 import pytest
 
@@ -90,6 +91,16 @@ def test_an_open_image_is_not_removed(store):
     with open(store.add(ONE).root) as root:
         fcntl.flock(root, fcntl.LOCK_SH)
         assert "is using it" in store.refuses("remove", "test")
+
+
+def test_a_removal_waits_for_a_sandbox_that_is_ending(store):
+    with open(store.add(ONE).root) as root:
+        fcntl.flock(root, fcntl.LOCK_SH)
+        ending = threading.Timer(0.3, fcntl.flock, [root, fcntl.LOCK_UN])
+        ending.start()
+        store.ask("remove", "test")
+        ending.join()
+    assert not store.contents()
 
 
 @pytest.mark.parametrize(
