@@ -61,7 +61,7 @@ def test_no_detour_gets_such_a_file_to_the_host(agentvm):
 def test_a_run_does_not_wait_for_someone_who_is_being_asked(agentvm):
     run(agentvm, "echo x >.envrc")
     terminal = agentvm.terminal("apply", "--patch")
-    terminal.expect(r"\[y/N\] ")
+    terminal.expect(r"Add this file\? \[y,N.*\] ")
     assert b"2 changes are held back" in run(agentvm, "echo x >.mcp.json").stderr
     terminal.send("y\n")
     assert terminal.wait() == 0 and os.listdir(agentvm.cwd) == [".envrc"]

@@ -95,7 +95,7 @@ def test_a_ticket_keeps_the_protections_of_its_repositories(kept):
     assert "trust" in refusal(kept, "work", "T-1", "api")
     kept.run("trust", "api")
     found = kept.run("work", "T-1", "api", "--hide", "src/two", "--", "ls", "api", "api/src").stdout
-    assert found.split() == b"api: agentvm.conf file node_modules src api/src: three".split()
+    assert found.split() == b"api: agentvm.conf file src api/src: three".split()
     options = status(kept, "T-1")["options"]
     assert (options["net"], options["memory"]) == ("none", 256 << 20)
 

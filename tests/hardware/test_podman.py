@@ -1,5 +1,7 @@
 """The real Podman, rootful and rootless, with agentvm-oci for its runtime."""
 
+import contextlib
+import functools
 import os
 import signal
 import socket
@@ -17,24 +19,34 @@ SMALL = "--annotation=agentvm.options=memory=256M cpus=1"
 HOST_USR = "--volume=/usr:/usr:ro"
 
 
-def engine(rootless):
-    with tempfile.TemporaryDirectory() as directory:
-        podman = Podman(Path(directory), rootless)
-        yield podman
-        podman("pod", "rm", "--all", "--force", "--time=0")
-        podman("rm", "--all", "--force", "--time=0")
-        wait_for(lambda: not product_processes())
-        assert not [*Path(directory).glob("home/.local/state/agentvm-kvm/sandboxes/*")]
-
-
 @pytest.fixture(scope="module")
-def rootful():
-    yield from engine(False)
+def engines():
+    """Makes each of the two once, when it is first asked for."""
+    with contextlib.ExitStack() as stack:
+
+        @functools.cache
+        def engine(rootless):
+            return Podman(Path(stack.enter_context(tempfile.TemporaryDirectory())), rootless)
+
+        yield engine
 
 
-@pytest.fixture(scope="module")
-def rootless():
-    yield from engine(True)
+def use(podman):
+    yield podman
+    podman("pod", "rm", "--all", "--force", "--time=0")
+    podman("rm", "--all", "--force", "--time=0")
+    wait_for(lambda: not product_processes())
+    assert not [*podman.directory.glob("home/.local/state/agentvm-kvm/sandboxes/*")]
+
+
+@pytest.fixture
+def rootful(engines):
+    yield from use(engines(rootless=False))
+
+
+@pytest.fixture
+def rootless(engines):
+    yield from use(engines(rootless=True))
 
 
 CASES = r"""

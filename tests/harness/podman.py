@@ -51,6 +51,8 @@ def allow_user(directory: Path) -> None:
 class Podman:
     def __init__(self, directory: Path, rootless: bool = False, patience: float = 3 * PATIENCE_S):
         require_lab()
+        # As under systemd. With an id map, Podman unmounts from a mount namespace of its own.
+        subprocess.run(["mount", "--make-rshared", "/"], check=True)
         self.patience = patience
         self.directory, self.user = directory, USER if rootless else 0
         self.env = {"PATH": f"{directory}:{SYSTEM_PATH}", "HOME": str(directory / "home")}
