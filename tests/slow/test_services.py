@@ -49,9 +49,9 @@ def docker(box):
 
 
 def test_a_container_runs_with_limits_and_a_directory_of_the_workspace(docker, module_agentvm):
-    script = "cat /site/index.html /sys/fs/cgroup/memory.max; echo made >/w/made"
-    said = docker(f"docker run --rm -m 64m -v /workspace:/w site sh -c '{script}'")
-    assert said.split() == ["hello", str(64 << 20)]
+    script = "cd /sys/fs/cgroup; cat /site/index.html memory.max cpu.max; echo made >/w/made"
+    said = docker(f"docker run --rm -m 64m --cpus 0.5 -v /workspace:/w site sh -c '{script}'")
+    assert said.split() == ["hello", str(64 << 20), "50000", "100000"]
     assert (module_agentvm.cwd / "made").read_text() == "made\n"
 
 
@@ -74,6 +74,17 @@ def test_the_firewall_applies_to_containers(docker, module_agentvm):
     assert said.split() == ["hello", "refused", "refused"]
     denials = module_agentvm.run("net", "denials", "--name", "box", "--json").stdout
     assert any("neighbour.test" in denial["allow"] for denial in json.loads(denials))
+
+
+@pytest.mark.parametrize("iptables", ["iptables-nft", "iptables-legacy"])
+def test_iptables_has_its_usual_matches_and_targets(docker, iptables):
+    rules = [
+        "-p tcp -m multiport --dports 1,2 -m recent --set -j REJECT --reject-with tcp-reset",
+        "-t nat -p tcp -m statistic --mode random --probability 0.5 -j REDIRECT --to-ports 3",
+        "-m owner --uid-owner 1 -m iprange --dst-range 10.0.0.1-10.0.0.9 -j LOG",
+    ]
+    script = "".join(f"{iptables} -A OUTPUT {rule}; " for rule in rules)
+    assert docker(f"unshare --net sh -ec '{script}{iptables}-save' | grep -c ^-A") == "3"
 
 
 def test_bubblewrap_confines_root_and_other_users(box):
