@@ -1,12 +1,16 @@
-"""--systemd, with Debian's systemd, in one kept sandbox."""
+"""--systemd, with Debian's systemd and Docker, in one kept sandbox."""
+
+import json
+import shutil
 
 import pytest
 
-from tests.agents.mirrors import serve_debian
+from tests.agents.mirrors import PACKAGES, serve_debian
 from tests.agents.parts import INSTALL_S
 from tests.harness.kept import status
 from tests.harness.wait import wait_for
 
+PLUGINS = "/usr/local/lib/docker/cli-plugins"
 UNIT = """
 [Service]
 Type=oneshot
@@ -16,13 +20,25 @@ ExecStop=/bin/sh -c 'echo stopped >>/workspace/life'
 [Install]
 WantedBy=multi-user.target
 """
+DOCKERFILE = """
+FROM scratch
+COPY busybox /bin/
+RUN ["/bin/busybox", "--install", "-s", "/bin"]
+RUN mkdir /site && echo hello >/site/index.html
+"""
+COMPOSE = {
+    "services": {
+        "web": {"image": "site", "command": "httpd -f -h /site", "cpus": 0.5},
+        "client": {"image": "site", "command": "wget -qO- web", "depends_on": ["web"]},
+    }
+}
 
 
 @pytest.fixture(scope="module")
 def box(world, module_agentvm):
     agentvm = world.adopt(module_agentvm)
     serve_debian(world)
-    options = "--name box --workspace . --memory 1G"
+    options = f"--name box --workspace . --mount {PACKAGES}/programs:{PLUGINS}:ro --memory 1G"
     agentvm.run(*options.split(), "--cpus=1", "--", "true")
 
     def guest(script, *flags):
@@ -59,3 +75,14 @@ def test_a_unit_starts_with_the_sandbox_and_stops_with_it(box, module_agentvm):
     wait_for(lambda: status(module_agentvm, "box")["state"] == "stopped")
     assert life.read_text().split() == ["started", "stopped"] * 2
     module_agentvm.run("start", "box")
+
+
+def test_docker_builds_with_buildx_and_runs_a_compose_project_with_limits(box, module_agentvm):
+    (module_agentvm.cwd / "Dockerfile").write_text(DOCKERFILE)
+    (module_agentvm.cwd / "compose.yaml").write_text(json.dumps(COMPOSE))
+    shutil.copy("/bin/busybox", module_agentvm.cwd)
+    box("apt-get install -qq docker.io; systemctl enable --now docker")
+    box("docker buildx build -qt site .")
+    assert box("docker compose run --rm client") == "hello"
+    assert box("docker compose exec web cat /sys/fs/cgroup/cpu.max") == "50000 100000"
+    box("docker compose down -t 0")
