@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/inotify.h>
 #include <sys/random.h>
 
 #include "base/fd.h"
@@ -15,6 +16,8 @@
 #define TEXT_MAX (16 * MIB)
 #define BINARY_MAX (128 * KIB)
 #define GIT_INDEX_MAX (256 * MIB)
+#define DRAFTS "drafts/"
+#define NEWS "news-"
 #define SNIFFED 8000 /* bytes in which git looks for a NUL */
 
 static int result_of(long returned)
@@ -62,15 +65,48 @@ mode_t held_mode(mode_t mode)
     return mode == HELD_SCAFFOLD ? mode & ~(mode_t)S_ISVTX : mode;
 }
 
-struct held_name held_draft_name(void)
+static struct held_name random_name(const char *prefix)
 {
     struct held_name name;
     uint64_t number;
 
     if (getrandom(&number, sizeof(number), 0) != sizeof(number))
         abort();
-    snprintf(name.text, sizeof(name.text), "drafts/%016" PRIx64, number);
+    snprintf(name.text, sizeof(name.text), DRAFTS "%s%016" PRIx64, prefix, number);
     return name;
+}
+
+struct held_name held_draft_name(void)
+{
+    return random_name("");
+}
+
+/* Not by process ID, which two PID namespaces may share. */
+static const char *own_news(void)
+{
+    static struct held_name name;
+
+    if (!*name.text)
+        name = random_name(NEWS);
+    return name.text;
+}
+
+void held_announce(const struct held *store)
+{
+    mknodat(store->top, own_news(), S_IFREG, 0);
+    unlinkat(store->top, own_news(), 0);
+}
+
+int held_watch_news(const struct held *store, int inotify)
+{
+    AUTO_FREE char *drafts = must_format("%s/" DRAFTS, fd_path(store->top).text);
+
+    return inotify_add_watch(inotify, drafts, IN_DELETE);
+}
+
+bool held_is_news_of_another(const char *name)
+{
+    return !strncmp(name, NEWS, strlen(NEWS)) && strcmp(name, own_news() + strlen(DRAFTS)) != 0;
 }
 
 static int open_regular(int directory, const char *name)

@@ -7,7 +7,7 @@
  *                  new/, the guest has removed it
  *     read         which version of the share's files the guest has read last
  *     owners       those that only the guest sees: see devices/fs/chown.c
- *     drafts/      files on their way into the first two
+ *     drafts/      files on their way into the first two, and news of a change
  *
  * A directory in new/ covers nothing by itself: the guest sees the entries of both. The file server
  * may have fallen to the guest, so a reader follows no link. Results are negative errnos.
@@ -61,6 +61,14 @@ bool held_has_entries(int directory);
 mode_t held_mode(mode_t mode);
 /* A new one each time, relative to `top`. */
 struct held_name held_draft_name(void);
+/*
+ * Tells those who watch drafts/ that the store has changed, by making and removing a file there.
+ * Its name says who did, so that a file server can pass over its own news.
+ */
+void held_announce(const struct held *store);
+int held_watch_news(const struct held *store, int inotify);
+bool held_is_news_of_another(const char *name);
+
 /* Copies a file, a link, a FIFO or a socket to a name that is free, with its mode and time. */
 int held_copy(int from, const char *from_name, int to, const char *to_name, bool with_content);
 

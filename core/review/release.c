@@ -20,12 +20,6 @@
 
 #define DRAFT_AGE_MAX_S 3600 /* an older one is a killed file server's */
 
-/* File servers watch for this, and have their guests look at everything anew. */
-static void tell_servers(const struct changes *changes)
-{
-    futimens(changes->store.top, NULL);
-}
-
 /* The guest's own directory may have a mode that forbids it. */
 static int remove_in(int directory, const char *name, int flags, const struct held *store,
                      const char *aside)
@@ -286,7 +280,7 @@ void release_settled(struct changes *changes)
         has_released |= change->is_released;
     }
     if (remove_scaffolds(changes) || has_released)
-        tell_servers(changes);
+        held_announce(&changes->store);
     remove_old_drafts(changes);
     flock(changes->store.top, LOCK_UN);
 }
@@ -334,7 +328,7 @@ int release_meant(struct changes *changes, struct error *err)
             error_code(err, -result, "cannot discard %s", change->path);
     }
     remove_scaffolds(changes);
-    tell_servers(changes);
+    held_announce(&changes->store);
     return result < 0 ? -1 : 0;
 }
 

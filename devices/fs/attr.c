@@ -35,7 +35,7 @@ void fs_describe(struct fs *fs, struct node *node, const struct statx *file,
     bool single = node->role == NODE_SINGLE_FILE;
     struct statx adjusted;
 
-    /* Other sandboxes change a live share's store, and nothing tells of that. */
+    /* Another sandbox may be in the middle of a write to a live share's store. */
     watched &= !node->held || fs->shares[node->share].holds_all;
     if (S_ISDIR(node->mode)) {
         file = memcpy(&adjusted, file, sizeof(adjusted));

@@ -129,6 +129,7 @@ int change_file(struct fs_request *request, struct node *node, int fd, uint64_t 
     struct statx file;
 
     if (node->held) {
+        holding_note_change(request->fs, node);
         sync_note(fs, node);
         return 0;
     }

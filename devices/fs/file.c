@@ -32,8 +32,12 @@ static void release(struct fs *fs, struct handle *handle)
 
 int fs_release(struct fs_request *request)
 {
-    if (request->handle->writable && !request->handle->node->held)
-        watch_touch(request, request->handle->node, NULL);
+    const struct handle *handle = request->handle;
+
+    if (handle->writable && handle->node->held)
+        holding_note_change(request->fs, handle->node);
+    else if (handle->writable)
+        watch_touch(request, handle->node, NULL);
     release(request->fs, request->handle);
     return 0;
 }

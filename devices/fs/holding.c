@@ -35,6 +35,19 @@ int holding_covers(struct fs *fs, struct node *directory, const char *name, mode
     return share->store.top >= 0 ? 1 : guard_refuse(&path, "git on the host would run it");
 }
 
+/* Only a live share's store has other readers. */
+void holding_note_change(struct fs *fs, const struct node *node)
+{
+    if (!share_of(fs, node)->holds_all)
+        fs->changed_store = &share_of(fs, node)->store;
+}
+
+void holding_announce(struct fs *fs)
+{
+    if (fs->changed_store)
+        held_announce(TAKE(fs->changed_store));
+}
+
 static int make_scaffolds(struct fs *fs, const struct node *directory)
 {
     struct guard_path path;
@@ -69,6 +82,7 @@ static int enter_store(struct fs *fs, struct node *directory)
         return fd;
     fs_cache_begin(fs);
     share->store_use = STORE_USED;
+    holding_note_change(fs, directory);
     sync_note_filesystem(fs, share->store_node);
     return fd;
 }
@@ -286,6 +300,7 @@ int holding_drop(struct fs *fs, const struct fs_entry *entry)
     if (result < 0 || view_find_held(fs, entry->directory, entry->name, &own) < 0)
         return result;
     sync_note_filesystem(fs, share_of(fs, entry->directory)->store_node);
+    holding_note_change(fs, entry->directory);
     if (is_directory)
         fs_cache_drop_other(fs, node_find_at(fs, entry));
     return fs_result(unlinkat(own.fd, own.name, is_directory ? AT_REMOVEDIR : 0));

@@ -219,6 +219,7 @@ struct fs {
     struct fs_mount_point mount_points[FS_SHADOWS_MAX];
     struct fs_shadows shadows;
     struct guard guard;
+    const struct held *changed_store; /* by this request, or NULL */
     uint32_t survey_round;
     uint64_t survey_expiry;
 
@@ -312,6 +313,9 @@ int holding_covers(struct fs *fs, struct node *directory, const char *name, mode
 int holding_directory(struct fs *fs, struct node *directory, const char *name);
 /* Makes the node, with its open files, a copy in the store. */
 int holding_take(struct fs *fs, struct node *node, bool with_content);
+/* Other sandboxes hear of a change to a live share's store when the request has made it. */
+void holding_note_change(struct fs *fs, const struct node *node);
+void holding_announce(struct fs *fs);
 void holding_note_read(struct fs *fs, const struct node *node, int fd);
 /* Removal is both of these: taking it out of the store, and covering the host's. */
 int holding_remove(struct fs *fs, const struct fs_entry *entry);

@@ -106,8 +106,7 @@ void watch_add(struct fs *fs, struct node *directory)
     int fd = watcher->watches.count < watcher->limit ? node_layer(fs, directory, false) : -1;
 
     if (share->store.top >= 0 && !share->store_watch)
-        share->store_watch =
-            inotify_add_watch(watcher->fd, fd_path(share->store.top).text, IN_ATTRIB);
+        share->store_watch = held_watch_news(&share->store, watcher->fd);
     if (directory == share->node && share->follows_path)
         watch_parent(fs, share);
     if (share->store_watch < 0 || (directory == share->node && share->lost_ns))
@@ -282,8 +281,8 @@ static void handle_event(struct fs *fs, const struct inotify_event *event)
 
     if (event->mask & IN_Q_OVERFLOW || fs->watcher.notices.length > NOTICES_MAX)
         start_sweep(fs);
-    for (unsigned i = 0; !event->len && i < fs->share_count; i++)
-        if (fs->shares[i].store_watch == event->wd) /* touched, after `apply` or `discard` */
+    for (unsigned i = 0; event->len && i < fs->share_count; i++)
+        if (fs->shares[i].store_watch == event->wd && held_is_news_of_another(event->name))
             start_sweep(fs);
     for (unsigned i = 0; event->len && event->mask & IN_ISDIR && i < fs->share_count; i++)
         if (fs->shares[i].parent_watch == event->wd &&

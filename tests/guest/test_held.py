@@ -3,7 +3,7 @@
 import json
 import os
 
-from tests.harness.kept import SMALL
+from tests.harness.kept import SMALL, shell
 from tests.harness.review import GIT, apply, changes, commit, git, refused, sh, tree
 
 RUN = [".envrc", ".vscode/tasks.json", ".claude/settings.json", ".mcp.json", "app/.envrc"]
@@ -40,6 +40,23 @@ def test_the_guest_sees_its_version_and_the_host_keeps_its_own_until_apply(agent
     sh(agentvm.cwd, "echo later >>.envrc")
     assert run(agentvm, "cat .envrc .mcp.json; ls -A app").stdout == b"edited\nlater\nmine\n"
     assert b"no change is held back" in agentvm.run("apply", check=False).stderr
+
+
+def test_sandboxes_on_one_workspace_see_each_others_held_changes(kept):
+    sh(kept.cwd, "echo host >.mcp.json")
+    for name in "one", "other":
+        kept.run("--name", name, *SMALL, "--workspace", ".", "--", "true")
+    look = "ls -A; cat .envrc 2>&-; stat -c %a .envrc 2>&-; test ! -e .mcp.json || cat .mcp.json"
+    assert shell(kept, "other", f"set +e; {look}").split() == [b".mcp.json", b"host"]
+    for change, seen in [
+        ("rm .mcp.json; echo first >.envrc", ".envrc first 644"),
+        ("echo second >>.envrc", ".envrc first second 644"),
+        ("chmod 600 .envrc", ".envrc first second 600"),
+        ("mv .envrc .mcp.json", ".mcp.json first second"),
+        ("rm .mcp.json", ""),
+    ]:
+        shell(kept, "one", change)
+        assert shell(kept, "other", f"set +e; {look}").decode().split() == seen.split(), change
 
 
 def test_no_detour_gets_such_a_file_to_the_host(agentvm):
