@@ -1,4 +1,4 @@
-"""--systemd, with Debian's systemd and Docker, in one kept sandbox."""
+"""--systemd, with Debian's systemd, PostgreSQL and Docker, in one kept sandbox."""
 
 import json
 import shutil
@@ -11,6 +11,8 @@ from tests.harness.kept import status
 from tests.harness.wait import wait_for
 
 PLUGINS = "/usr/local/lib/docker/cli-plugins"
+# It waits, since a start does so only for a while on a slow machine.
+HEALTH = "systemctl is-system-running --wait || systemctl --failed"
 UNIT = """
 [Service]
 Type=oneshot
@@ -54,10 +56,10 @@ def box(world, module_agentvm):
 
 
 def test_commands_run_inside_a_system_that_has_booted(box):
-    said = box("cat /proc/1/comm; systemctl is-system-running --wait || systemctl --failed")
-    assert said.split() == ["systemd", "running"]
+    assert box(f"cat /proc/1/comm; {HEALTH}") == "systemd\nrunning"
     assert box("systemctl is-active dbus; systemd-run -qP echo hi").split() == ["active", "hi"]
-    assert box("systemctl is-system-running", "--user=nobody", "--tty") == "running"
+    assert box("systemctl is-active dbus", "--user=nobody", "--tty") == "active"
+    assert box(HEALTH) == "running"
 
 
 def test_a_unit_starts_with_the_sandbox_and_stops_with_it(box, module_agentvm):
@@ -68,13 +70,30 @@ def test_a_unit_starts_with_the_sandbox_and_stops_with_it(box, module_agentvm):
     module_agentvm.run("cp", "box:/etc/hostname", ".")  # which boots no service
     assert life.read_text().split() == ["started", "stopped"]
     module_agentvm.run("start", "box")
-    box("systemctl is-system-running --wait")  # a start waits only so long for a slow machine
+    assert box(HEALTH) == "running"
     assert life.read_text().split() == ["started", "stopped", "started"]
 
     module_agentvm.run("exec", "box", "--", "systemctl", "poweroff", check=False)
     wait_for(lambda: status(module_agentvm, "box")["state"] == "stopped")
     assert life.read_text().split() == ["started", "stopped"] * 2
     module_agentvm.run("start", "box")
+
+
+def test_postgresql_is_back_after_a_restart(box, module_agentvm):
+    psql = "cd /; sudo -u postgres psql -qAtc"
+    box("apt-get install -qq postgresql; systemctl enable --now postgresql")
+    box(f"{psql} 'create table answer as select 42'")
+    module_agentvm.run("stop", "box")
+    module_agentvm.run("start", "box")
+    assert box(HEALTH) == "running"
+    assert box(f"{psql} 'select * from answer'") == "42"
+
+
+def test_the_sshd_of_base_is_off_until_it_is_enabled(box):
+    assert box("systemctl is-active ssh || :") == "inactive"
+    assert "ssh-ed25519" in box(
+        "systemctl enable --now ssh; ssh-keyscan -T 600 -t ed25519 localhost"
+    )
 
 
 def test_docker_builds_with_buildx_and_runs_a_compose_project_with_limits(box, module_agentvm):
