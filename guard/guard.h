@@ -140,6 +140,8 @@ int guard_judge_strictly(enum guard_kind kind, const struct guard_path *path,
                          struct guard_content before, struct guard_content after);
 /* How the content of a regular file there would be judged. It changes and explains nothing. */
 enum guard_kind guard_kind_of(const struct guard *guard, const struct guard_path *path);
+/* Whether a directory there is the state of an unfinished rebase, `am` or cherry-pick. */
+bool guard_is_operation(const struct guard_path *path);
 /* Whether guard_judge would give GUARD_WAITS, but for any refusal. It explains nothing. */
 bool guard_waits(enum guard_kind kind, const struct guard_path *path, struct guard_content before,
                  struct guard_content after);

@@ -279,6 +279,13 @@ enum guard_kind guard_kind_of(const struct guard *guard, const struct guard_path
                                           : GUARD_FREE;
 }
 
+bool guard_is_operation(const struct guard_path *path)
+{
+    const unsigned operations = REBASE_MERGE | REBASE_APPLY | SEQUENCER;
+
+    return role_of_part(REPOSITORY, path_name(path)) & operations && role_around(path) & REPOSITORY;
+}
+
 int guard_may_move(const struct guard *guard, const struct guard_path *from,
                    const struct guard_path *to)
 {

@@ -1,6 +1,7 @@
 #include "core/review/weigh.h"
 
 #include <fcntl.h>
+#include <libgen.h>
 #include <sys/mman.h>
 
 #include "base/clock.h"
@@ -217,6 +218,16 @@ static bool waits_for_user(const struct changes *changes, const struct path_chan
     return waits;
 }
 
+/* In a live share, whose host has since finished or aborted that rebase. */
+static bool is_of_ended_operation(const struct changes *changes, const struct path_change *change)
+{
+    const char *directory = dirname(pool_format(changes->pool, "%s", change->path));
+    struct guard_path path;
+
+    return !changes->record && guard_path_init(&path, &changes->root, directory) == 0 &&
+           guard_is_operation(&path) && !changes_stat(changes, directory).st_mode;
+}
+
 void weigh_change(struct changes *changes, struct path_change *change)
 {
     mode_t type = change->guest.mode & S_IFMT;
@@ -225,7 +236,8 @@ void weigh_change(struct changes *changes, struct path_change *change)
     change->is_git = path_git_length(change->path) || text_equals(paths_name(change->path), ".git");
     change->is_hidden = guard_path_init(&path, &changes->root, change->path) < 0 ||
                         guard_covers(&changes->guard, GUARD_HIDDEN, &path);
-    if (type && !S_ISREG(type) && !S_ISDIR(type) && !S_ISLNK(type)) {
+    if ((type && !S_ISREG(type) && !S_ISDIR(type) && !S_ISLNK(type)) ||
+        is_of_ended_operation(changes, change)) {
         change->weight = WEIGHT_MOOT;
         return;
     }

@@ -9,6 +9,7 @@
 #include <stdio.h>
 
 #include "base/fd.h"
+#include "base/file.h"
 #include "devices/fs/server.h"
 #include "history/held_reads.h"
 
@@ -304,6 +305,29 @@ int holding_drop(struct fs *fs, const struct fs_entry *entry)
     if (is_directory)
         fs_cache_drop_other(fs, node_find_at(fs, entry));
     return fs_result(unlinkat(own.fd, own.name, is_directory ? AT_REMOVEDIR : 0));
+}
+
+bool holding_drop_ended_operation(struct fs *fs, const struct fs_entry *scaffold)
+{
+    const struct fs_share *share = share_of(fs, scaffold->directory);
+    AUTO_POOL struct pool pool = {0};
+    struct texts names = {0};
+    struct guard_path path;
+
+    if (share->holds_all || node_path(fs, scaffold->directory, scaffold->name, &path) < 0 ||
+        !guard_is_operation(&path))
+        return false;
+
+    int parent = node_layer(fs, scaffold->directory, true);
+    AUTO_CLOSE int fd =
+        openat(parent, scaffold->name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    file_list(&pool, fd, ".", &names, &(struct error){0});
+    FOR_EACH (name, names) {
+        unlinkat(fd, name, 0);
+        held_remove_base(&share->store,
+                         pool_format(&pool, "%s/%s", guard_path_relative(&path), name));
+    }
+    return unlinkat(parent, scaffold->name, AT_REMOVEDIR) == 0;
 }
 
 /* Where both sides have made a directory, the host's would show once the guest's has gone. */

@@ -320,6 +320,8 @@ void holding_note_read(struct fs *fs, const struct node *node, int fd);
 /* Removal is both of these: taking it out of the store, and covering the host's. */
 int holding_remove(struct fs *fs, const struct fs_entry *entry);
 int holding_drop(struct fs *fs, const struct fs_entry *entry);
+/* Once the host has ended a rebase, what was held back of it must not keep it alive. */
+bool holding_drop_ended_operation(struct fs *fs, const struct fs_entry *scaffold);
 int holding_mask(struct fs *fs, const struct fs_entry *host);
 /* A rename within the store, into which `from` is first taken. It is then filled anew. */
 int holding_move(struct fs *fs, struct fs_entry *from, struct fs_entry *to, bool replaces,

@@ -83,6 +83,8 @@ int view_find(struct fs *fs, struct node *directory, const char *name, struct fs
     }
 
     int result = view_find_host(fs, directory, name, entry);
+    if (result == -ENOENT && of_own == 0 && holding_drop_ended_operation(fs, &own))
+        return -ENOENT;
     if (result == 0 && !view_is_plain(fs, directory) &&
         is_masked(fs, directory, name, &entry->file))
         result = -ENOENT;
