@@ -14,8 +14,6 @@
 #include "proto/json.h"
 
 #define BUNDLE_MAX (16 * MIB)
-#define GIT_SETTINGS "/etc/gitconfig"
-#define GIT_SETTINGS_MAX MIB
 
 static char *read_system_bundle(void)
 {
@@ -56,21 +54,6 @@ int credentials_provide(const json_t *network, struct error *err)
     return known_hosts ? scaffold_write(SCAFFOLD_KNOWN_HOSTS, known_hosts, err) : 0;
 }
 
-/* The identity itself stays off the disk, and so out of an image that is made of it. */
-static void include_identity(void)
-{
-    struct error err;
-    AUTO_FREE char *old = file_read(AT_FDCWD, GIT_SETTINGS, GIT_SETTINGS_MAX, NULL, &err);
-
-    if (old ? strstr(old, CREDENTIALS_GIT_IDENTITY) != NULL : err.code != ENOENT)
-        return;
-
-    AUTO_FREE char *new =
-        must_format("[include]\n\tpath = " CREDENTIALS_GIT_IDENTITY "\n%s", old ?: "");
-    if (write_public(GIT_SETTINGS ".new", new, &err) == 0)
-        rename(GIT_SETTINGS ".new", GIT_SETTINGS);
-}
-
 /* A guest can do without, so no failure here stops its start. */
 void credentials_provide_identity(const char *settings, bool may_edit)
 {
@@ -78,5 +61,5 @@ void credentials_provide_identity(const char *settings, bool may_edit)
 
     if (settings && *settings && root_make_dir(AT_FDCWD, CREDENTIALS_DIR, &err) == 0 &&
         write_public(CREDENTIALS_GIT_IDENTITY, settings, &err) == 0 && may_edit)
-        include_identity();
+        scaffold_include_git_identity();
 }

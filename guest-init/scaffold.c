@@ -3,16 +3,21 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <linux/openat2.h>
+#include <stdio.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/file.h"
 #include "guest-init/root.h"
+#include "proto/credentials.h"
 
 /* On the sandbox's disk, beside the overlay's layer: each path that was made, and a NUL. */
 #define LEDGER "mount-points"
 #define LEDGER_MAX (64 * MIB)
+#define GIT_SETTINGS "/etc/gitconfig"
+#define GIT_SETTINGS_MAX MIB
+#define GIT_INCLUDE "[include]\n\tpath = " CREDENTIALS_GIT_IDENTITY "\n"
 
 static const struct provided {
     const char *directory, *name;
@@ -103,6 +108,60 @@ int scaffold_write(enum scaffold_file file, const char *content, struct error *e
     return error_errno(err, "cannot write %s/%s", place->directory, place->name);
 }
 
+void scaffold_include_git_identity(void)
+{
+    struct error err;
+    AUTO_FREE char *old = file_read(AT_FDCWD, GIT_SETTINGS, GIT_SETTINGS_MAX, NULL, &err);
+
+    if (old ? strstr(old, CREDENTIALS_GIT_IDENTITY) != NULL : err.code != ENOENT)
+        return;
+
+    AUTO_FREE char *new = must_format(GIT_INCLUDE "%s", old ?: "");
+    if (write_into(AT_FDCWD, GIT_SETTINGS ".new", new) == 0)
+        rename(GIT_SETTINGS ".new", GIT_SETTINGS);
+}
+
+static bool has_gained_only_the_include(int dir, const char *name)
+{
+    AUTO_CLOSE int image = open_resolving(root_image(), "/etc", O_PATH, RESOLVE_IN_ROOT);
+    AUTO_FREE char *old = file_read(image, name, GIT_SETTINGS_MAX, NULL, &(struct error){0});
+    AUTO_FREE char *now = file_read(dir, name, GIT_SETTINGS_MAX, NULL, &(struct error){0});
+    AUTO_FREE char *expected = must_format(GIT_INCLUDE "%s", old ?: "");
+
+    return now && strcmp(now, expected) == 0;
+}
+
+static struct map read_ledger(struct pool *pool)
+{
+    struct map made = {0};
+    size_t size;
+    const char *ledger =
+        pool_adopt(pool, file_read(root_disk(), LEDGER, LEDGER_MAX, &size, &(struct error){0}));
+
+    for (const char *entry = ledger; ledger && entry < ledger + size; entry += strlen(entry) + 1)
+        map_put(pool, &made, entry, entry);
+    return made;
+}
+
+static bool remove_if_empty(const char *path)
+{
+    struct stat status;
+
+    return lstat(path, &status) == 0 &&
+           (S_ISDIR(status.st_mode) || (S_ISREG(status.st_mode) && !status.st_size)) &&
+           remove(path) == 0;
+}
+
+void scaffold_remove_mount_point(const char *path)
+{
+    AUTO_POOL struct pool pool = {0};
+    struct map made = read_ledger(&pool);
+    char *real = pool_adopt(&pool, realpath(path, NULL));
+
+    while (real && map_get(&made, real) && remove_if_empty(real))
+        real = dirname(real);
+}
+
 static bool is_in_ledger(const char *path)
 {
     static struct pool pool;
@@ -110,13 +169,7 @@ static bool is_in_ledger(const char *path)
     static bool is_read;
 
     if (!is_read) {
-        size_t size;
-        const char *ledger = pool_adopt(
-            &pool, file_read(root_disk(), LEDGER, LEDGER_MAX, &size, &(struct error){0}));
-
-        for (const char *entry = ledger; ledger && entry < ledger + size;
-             entry += strlen(entry) + 1)
-            map_put(&pool, &made, entry, entry);
+        made = read_ledger(&pool);
         map_put(&pool, &made, "/lost+found", ""); /* which came with the image's ext4 */
         is_read = true;
     }
@@ -168,5 +221,7 @@ int scaffold_locate(int dir, const char *name, const char *path)
     for (size_t i = 0; i < ARRAY_SIZE(files); i++)
         if (is_at(&files[i], path))
             return locate_in_image(&files[i]);
+    if (strcmp(path, GIT_SETTINGS) == 0 && has_gained_only_the_include(dir, name))
+        return locate_in_image(&(struct provided){"/etc", name});
     return is_unused_mount_point(dir, name, path) ? -1 : dup(dir);
 }

@@ -18,6 +18,10 @@ enum scaffold_file {
 int scaffold_write(enum scaffold_file file, const char *content, struct error *err);
 /* Makes a directory or an empty file, and its parents, where missing. */
 int scaffold_make_mount_point(const char *path, bool is_directory, struct error *err);
+/* Removes what that has made for `path`, as far as it is still empty. */
+void scaffold_remove_mount_point(const char *path);
+/* Has /etc/gitconfig include the identity, which itself stays off the disk. */
+void scaffold_include_git_identity(void);
 
 /* For an export: as tar_pack_root's `locate`. */
 int scaffold_locate(int dir, const char *name, const char *path);

@@ -13,6 +13,7 @@
 #include "base/paths.h"
 #include "guest-init/format_1.h"
 #include "guest-init/root.h"
+#include "guest-init/scaffold.h"
 #include "guest-init/shadows.h"
 #include "guest-init/user.h"
 #include "proto/json.h"
@@ -173,6 +174,8 @@ static void take_down(json_t **shares, size_t count, int *trees)
                                                     : -1;
         if (trees[count] >= 0 || json_get_flag(shares[count], "leaves"))
             unmount_share(shares[count]);
+        if (json_get_flag(shares[count], "leaves"))
+            scaffold_remove_mount_point(place_of(shares[count]));
     }
 }
 

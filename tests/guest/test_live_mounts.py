@@ -70,6 +70,13 @@ def test_a_removed_mount_is_gone_for_those_that_use_it_and_one_inside_it_stays(b
     assert box.host("cat outer/file; ls outer") == "1\nfile\ninner\n"
 
 
+def test_a_removed_mount_takes_along_what_was_made_to_mount_it_on(box):
+    box.host("mkdir tree; echo 1 >note")
+    mount(box, "add", "note:/etc/note", "tree:/deep/down", "tree:/mnt")
+    mount(box, "remove", "/etc/note", "/deep/down/", "/mnt")
+    box.guest("test ! -e /etc/note -a ! -e /deep -a -d /mnt")
+
+
 def test_a_mount_that_cannot_be_made_changes_nothing(box):
     box.host("mkdir good; touch plain")
     before = status(box.agentvm, "box")["options"]
