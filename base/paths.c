@@ -23,6 +23,9 @@ char *paths_user(enum paths_kind kind, const char *name, struct error *err)
 
     if (ours && *ours)
         return must_format("%s/%s%s%s", ours, kinds[kind].under_ours, slash, name);
+    /* After `su`, or in a tmux that has outlasted its login, it is another user's or is gone. */
+    if (kind == PATHS_RUNTIME && xdg && access(xdg, W_OK) < 0)
+        xdg = NULL;
     if (xdg && *xdg == '/') /* the XDG specification says to ignore a relative one */
         return must_format("%s/agentvm-kvm%s%s", xdg, slash, name);
     if (home && *home)

@@ -1,6 +1,7 @@
 /*
  * `bench boot`. Each sample is a whole process: this program again, with the same arguments and
- * SAMPLE_VARIABLE set, which makes it run `echo x` as `run` would and report on REPORT_FD.
+ * SAMPLE_VARIABLE set, which makes it run `echo x` as `run` would and report on REPORT_FD. The
+ * variable names the workspace, unless the arguments do.
  */
 #include "cli/bench.h"
 
@@ -35,7 +36,7 @@ struct sample_report {
     struct error err;
 };
 
-static int be_a_sample(const struct invocation *invocation)
+static int be_a_sample(const struct invocation *invocation, const char *workspace)
 {
     struct invocation run = *invocation;
     struct sample_report report = {0};
@@ -45,7 +46,8 @@ static int be_a_sample(const struct invocation *invocation)
     run.rest = TEXTS("echo", "x");
     run.options.no_config = true;
     if (!run.options.spec.workspace)
-        status = options_set(run.pool, &run.options, OPTION_ROW(spec.workspace), ".", NULL, &err);
+        status =
+            options_set(run.pool, &run.options, OPTION_ROW(spec.workspace), workspace, NULL, &err);
     status = status ?: cli_run_timed(&run, &report.phases, &err);
     if (status < 0)
         report.err = err;
@@ -172,23 +174,42 @@ static int collect(const char *const *argv, struct bench_results *results, struc
     return 0;
 }
 
+static json_t *describe(const struct invocation *invocation, const struct bench_results *results)
+{
+    struct pool *pool = invocation->pool;
+    const struct spec *spec =
+        &options_layer(pool, options_defaults(pool), &invocation->options)->spec;
+    json_t *report = bench_describe(results);
+
+    json_object_set_new(report, "guest",
+                        json_pack("{ss sI sI}", "image", spec->image, "cpus",
+                                  (json_int_t)spec->cpus, "memory", (json_int_t)spec->memory));
+    return report;
+}
+
 int cli_bench_boot(const struct invocation *invocation, struct error *err)
 {
     if (getenv(SAMPLE_VARIABLE))
-        return be_a_sample(invocation);
+        return be_a_sample(invocation, getenv(SAMPLE_VARIABLE));
 
+    char empty[] = P_tmpdir "/agentvm-bench-XXXXXX";
     size_t runs = invocation->options.runs ?: DEFAULT_RUNS;
     struct bench_results results = {
         runs, MIN(invocation->options.parallel ?: 1, runs), .restored = true,
         .samples = pool_alloc(invocation->pool, runs * sizeof(*results.samples))};
 
-    setenv(SAMPLE_VARIABLE, "1", true);
+    if (!mkdtemp(empty))
+        return error_errno(err, "cannot make %s", empty);
+    setenv(SAMPLE_VARIABLE, empty, true);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     invocation->argv[0] = "/proc/self/exe";
-    if (collect((const char *const *)invocation->argv, &results, err) < 0)
+
+    int result = collect((const char *const *)invocation->argv, &results, err);
+    rmdir(empty);
+    if (result < 0)
         return -1;
     if (invocation->options.json)
-        return print_value(bench_describe(&results));
+        return print_value(describe(invocation, &results));
     bench_print(&results);
     return 0;
 }

@@ -137,10 +137,10 @@ json_t *bench_describe(const struct bench_results *results)
     for (size_t i = 0, used = fill_buckets(results, buckets); i < used; i++)
         json_array_append_new(histogram, json_pack("{sf sf si}", "from", buckets[i].from, "to",
                                                    buckets[i].to, "runs", buckets[i].runs));
-    return json_pack("{so si si sb sb so so so so}", "host", describe_host(), "runs",
-                     (int)results->runs, "parallel", (int)results->parallel, "restored",
-                     results->restored, "emulated", !results->samples[0].marks[BENCH_BUILT],
-                     "phases", phases, "first-output",
+    return json_pack("{ss so si si sb sb so so so so}", "version", AGENTVM_VERSION, "host",
+                     describe_host(), "runs", (int)results->runs, "parallel",
+                     (int)results->parallel, "restored", results->restored, "emulated",
+                     !results->samples[0].marks[BENCH_BUILT], "phases", phases, "first-output",
                      describe_span(results, FROM_START, BENCH_OUTPUT), "exit",
                      describe_span(results, FROM_START, BENCH_EXIT), "histogram", histogram);
 }

@@ -50,6 +50,7 @@ static inline const char *cli_operand(const struct invocation *invocation, size_
 /* The whole name of the sandbox that `typed` means. One that is like no other stays as it is. */
 const char *cli_expand_name(const struct invocation *invocation, const char *typed,
                             struct error *err);
+bool cli_sandbox_exists(const char *name);
 /* Fails if `given`, which may be NULL, and --name differ. */
 int cli_check_one_name(const struct invocation *invocation, const char *given, struct error *err);
 /* The sandbox that is meant: `given`, which may be NULL, or --name, or the current directory's. */

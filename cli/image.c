@@ -94,6 +94,11 @@ int cli_image_list(const struct invocation *invocation, struct error *err)
         return -1;
     if (invocation->options.json)
         return print_json_list(&image_entry_shape, &images);
+    if (invocation->options.quiet) {
+        FOR_EACH (image, images)
+            puts(image->names.count ? texts_join(pool, image->names, "\n", "") + 1 : image->digest);
+        return 0;
+    }
     TABLE_ADD(&table, "NAME", "DIGEST", "SIZE", "STORED", "SANDBOXES");
     FOR_EACH (image, images) {
         struct texts names = image->names.count ? image->names : TEXTS("-");

@@ -40,10 +40,12 @@ static int perform_on(const struct invocation *invocation, struct operation oper
         (is_abbreviated && operation.destroys && confirm_name(caller, typed, meant, err) < 0)) {
         if (!operation.may_be_absent || err->kind != ERROR_NOT_FOUND)
             return -1;
-        if (typed)
+        if (!invocation->options.json)
             caller_notice(caller, "%s", err->text);
         return 0;
     }
+    if (operation.may_be_absent && !invocation->options.json && !cli_sandbox_exists(meant))
+        caller_notice(caller, "there is no sandbox named %s", meant);
     if (is_abbreviated && !operation.destroys)
         caller_notice(caller, "%s is %s", typed, meant);
     *name = meant;

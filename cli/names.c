@@ -12,7 +12,7 @@
 
 #define SERIAL_DIGITS_MAX 5 /* longer runs of digits are a part of the names that we make up */
 
-static bool exists(const char *name)
+bool cli_sandbox_exists(const char *name)
 {
     AUTO_CLOSE int dir = state_open(name, &(struct error){0});
 
@@ -56,7 +56,8 @@ static struct texts find_by_prefix(struct pool *pool, struct texts all, const ch
     struct texts found = {0};
 
     FOR_EACH (name, all)
-        if (text_begins(name, prefix) && !is_serial_number(name + strlen(prefix)) && exists(name))
+        if (text_begins(name, prefix) && !is_serial_number(name + strlen(prefix)) &&
+            cli_sandbox_exists(name))
             APPEND(pool, &found, name);
     return found;
 }
@@ -75,7 +76,7 @@ const char *cli_expand_name(const struct invocation *invocation, const char *typ
 
     if (record_check_name(typed, err) < 0)
         return NULL;
-    if (is_for_program(invocation) || exists(typed))
+    if (is_for_program(invocation) || cli_sandbox_exists(typed))
         return typed;
     if (sandboxes_names(pool, &all, err) < 0)
         return NULL;
@@ -101,7 +102,9 @@ int cli_check_one_name(const struct invocation *invocation, const char *given, s
     const char *flag = invocation->options.name;
 
     if (given && flag && strcmp(flag, given) != 0)
-        return error_usage(err, "two sandboxes are named: %s and %s", given, flag);
+        return error_usage(
+            err, "the sandbox cannot be both %s and --name %s%s", given, flag,
+            strcmp(invocation->command->name, "create") ? "" : ": give an image with --image");
     return 0;
 }
 

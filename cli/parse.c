@@ -64,6 +64,14 @@ static const struct option_row *row_typed_as(const char *typed)
     return NULL;
 }
 
+static bool is_among(const struct cli_command *command, const char *names)
+{
+    AUTO_FREE char *list = must_format(",%s,", names);
+    AUTO_FREE char *name = must_format(",%s,", command ? command->name : "");
+
+    return strstr(list, name);
+}
+
 /* A letter can have several meanings, as -f has. The one that the command takes prevails. */
 static struct given find_option(const struct cli_command *command, const char *typed)
 {
@@ -71,6 +79,10 @@ static struct given find_option(const struct cli_command *command, const char *t
 
     FOR_SPELLINGS (spelling, option_spellings) {
         if (strcmp(spelling->theirs, typed) != 0)
+            continue;
+        if (spelling->of && is_among(command, spelling->of))
+            return (struct given){typed, .spelling = spelling};
+        if (spelling->of)
             continue;
 
         const struct option_row *row = spelling->ours ? options_find(spelling->ours) : NULL;
@@ -105,9 +117,11 @@ static void take_option(struct parser *parser, struct given option, const char *
     if (!option.row)
         return report_unknown_option(parser, option);
     option.value = attached;
-    if (option.row->argument && !attached && *parser->next)
+    if (option.row->argument && !attached && *parser->next && strcmp(*parser->next, "--") != 0)
         option.value = *parser->next++;
-    if (option.row->argument && !option.value)
+    if (attached && strcmp(option.row->name, "entrypoint") == 0 && strchr(attached, '/'))
+        error_usage(fail(parser), "--entrypoint takes no program: write --image IMAGE -- PROGRAM");
+    else if (option.row->argument && !option.value)
         error_usage(fail(parser), "%s needs a value", option.typed);
     else
         APPEND(parser->pool, &parser->options, POOL_COPY(parser->pool, option));
@@ -197,8 +211,13 @@ static void report_unknown_subcommand(struct parser *parser)
     const char *word = parser->words.count > 1 ? parser->words.items[1] : NULL;
     struct texts known = subcommands_of(parser->pool, group);
     const char *guess = word ? typos_guess(word, known) : NULL;
+    const struct spelling *spelling =
+        word ? find_command_spelling(pool_format(parser->pool, "%s %s", group, word)) : NULL;
 
-    if (guess)
+    if (spelling)
+        error_usage(fail(parser), "there is no command '%s' here: %s", spelling->theirs,
+                    spelling->advice);
+    else if (guess)
         error_usage(fail(parser), "unknown command '%s %s': did you mean `%s %s`?", group, word,
                     group, guess);
     else
@@ -283,14 +302,18 @@ static int check_shape(const struct invocation *invocation, struct error *err)
 {
     const struct cli_command *command = invocation->command;
     bool takes_rest = strstr(command->usage, "-- ") || strstr(command->usage, CLI_OPTIONAL_DASHES);
+    bool is_named_by_flag = cli_takes(command, OPTION_ROW(name)) &&
+                            !strstr(command->usage, "NAME") && !strstr(command->usage, "[OPTIONS]");
+    const char *usage = pool_format(invocation->pool, "the usage is `agentvm-kvm %s%s%s%s`",
+                                    command->name, *command->usage ? " " : "", command->usage,
+                                    is_named_by_flag ? " [--name NAME]" : "");
 
     if (invocation->operands.count > command->operands_max)
-        return error_usage(err, "unexpected '%s': the usage is `agentvm-kvm %s %s`",
-                           cli_operand(invocation, command->operands_max), command->name,
-                           command->usage);
+        return error_usage(err, "unexpected '%s': %s",
+                           cli_operand(invocation, command->operands_max), usage);
     if (invocation->operands.count < command->operands_min ||
         (invocation->rest.count && !takes_rest))
-        return error_usage(err, "the usage is `agentvm-kvm %s %s`", command->name, command->usage);
+        return error_usage(err, "%s", usage);
     return 0;
 }
 

@@ -1,5 +1,6 @@
 #include "cli/print.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <time.h>
 
@@ -27,7 +28,7 @@ static int dump(json_t *value, size_t flags)
 
 int print_value(json_t *value)
 {
-    return dump(value, JSON_INDENT(2));
+    return dump(value, JSON_INDENT(2) | JSON_REAL_PRECISION(DBL_DIG));
 }
 
 int print_value_as_line(json_t *value)

@@ -4,13 +4,17 @@
  */
 #include "cli/session.h"
 
+#include <linux/major.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include "base/limits.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
 #include "core/execution.h"
@@ -21,6 +25,8 @@
 #define DETACH_KEY 'd'
 #define SIGNAL_DETACH SIGUSR1
 #define BACKGROUND_RETRY_US 200000
+#define NULL_MINOR 3 /* of /dev/null */
+#define PUT_OFF_MAX 5
 
 struct output {
     pthread_t thread;
@@ -35,6 +41,7 @@ static struct {
     bool is_raw;     /* whenever this process is in the foreground */
     bool is_visitor; /* its command line takes none of the sandbox's options */
     struct output outputs[2];
+    struct texts put_off; /* notices, until the command has ended */
 } session;
 
 static struct terminal our_terminal(void)
@@ -260,12 +267,21 @@ static const struct reply *take_signal(int signals)
     return NULL;
 }
 
+/* A kept sandbox's terminal may be an agent's screen, and the refusal another command's. */
+static void take_notice(struct caller *caller, const struct reply *reply)
+{
+    if (!session.can_detach || !text_equals(reply->topic, notice_topic_names[NOTICE_GUARD]))
+        caller_notice(caller, "%s", reply->notice);
+    else if (session.put_off.count < PUT_OFF_MAX && !texts_have(session.put_off, reply->notice))
+        APPEND(caller->pool, &session.put_off, reply->notice);
+}
+
 static const struct reply *take_message(struct caller *caller)
 {
     const struct reply *reply = execution_next(&session.execution, caller->pool);
 
     if (reply->notice)
-        caller_notice(caller, "%s", reply->notice);
+        take_notice(caller, reply);
     else if (reply->stopped)
         stop_with_command();
     else
@@ -346,9 +362,19 @@ static int join(struct caller *caller, const char *sandbox, bool is_kept, enum r
     const struct reply *end = await_outcome(caller, signals);
     if (finish_output(err) < 0)
         return -1;
+    FOR_EACH (notice, session.put_off)
+        caller_notice(caller, "%s", notice);
     cli_hint_at_denials(caller, end->outcome->denials, !session.is_visitor,
                         is_kept || session.is_visitor ? sandbox : NULL);
     return report(end, sandbox);
+}
+
+static bool input_is_null(void)
+{
+    struct stat input;
+
+    return fstat(STDIN_FILENO, &input) == 0 && S_ISCHR(input.st_mode) &&
+           input.st_rdev == makedev(MEM_MAJOR, NULL_MINOR);
 }
 
 int session_run(struct caller *caller, const char *sandbox, bool is_kept, struct command command,
@@ -362,6 +388,8 @@ int session_run(struct caller *caller, const char *sandbox, bool is_kept, struct
         terminal.errors_apart = !command.detach && isatty(STDOUT_FILENO) && !isatty(STDERR_FILENO);
         command.terminal = &terminal;
     }
+
+    command.no_input = input_is_null();
 
     struct texts variables = terminal_variables(caller->pool);
     FOR_EACH (variable, variables) {

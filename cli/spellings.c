@@ -41,6 +41,12 @@ static const char *translate_network(struct pool *pool, const char *value, struc
 }
 
 #define IS_ROOT "a sandbox has a kernel of its own, in which root may do anything: leave it out"
+#define NO_TAG "an image gets its name from `image import FILE NAME` or `image build -t NAME`"
+#define NO_PUSH "images stay on this machine, and `agentvm-kvm image export` writes a root as a tar"
+#define AS_JSON "--json prints all fields"
+#define FIXED_GRACE "`stop` gives processes 5 s, and `kill` none"
+#define SIGNALS "`agentvm-kvm exec NAME kill -s SIGNAL PID` signals a process"
+#define UNDATED "the log has no dates, and --tail N gives its end"
 
 /* clang-format off */
 const struct spelling command_spellings[] = {
@@ -63,6 +69,11 @@ const struct spelling command_spellings[] = {
     {"forward rm", "forward remove"},
     {"mount rm", "mount remove"},
     {"container", .advice = "leave that word out, as in `agentvm-kvm ps`"},
+    {"tag", .advice = NO_TAG},
+    {"image tag", .advice = NO_TAG},
+    {"push", .advice = NO_PUSH},
+    {"image push", .advice = NO_PUSH},
+    {"image inspect", .advice = "`agentvm-kvm image list --json` describes the images"},
     {"commit", .advice = "`agentvm-kvm image export NAME | agentvm-kvm image import - IMAGE` makes an image of a sandbox"},
     {"load", .advice = "`agentvm-kvm image import FILE` stores what `docker save` wrote"},
     {"save", .advice = "`agentvm-kvm image export NAME` writes a sandbox's root, and `snapshot save` keeps its state"},
@@ -92,7 +103,20 @@ const struct spelling option_spellings[] = {
     {"--init", .advice = "every sandbox has an init that reaps and passes signals on: leave it out"},
     {"--platform", .advice = "guests are linux/amd64: leave it out"},
     {"--pull", .advice = "`agentvm-kvm pull IMAGE` fetches the newest"},
-    {"--format", .advice = "--json prints all fields"},
+    {"--format", .advice = AS_JSON},
+    {"-f", .advice = AS_JSON, .of = "inspect"},
+    {"-f", .advice = "nothing is asked, so leave it out", .of = "prune,image prune"},
+    {"-f", .advice = "first `rm` the sandboxes that stand on the image", .of = "image remove"},
+    {"-v", .advice = "a sandbox's disk always goes with it: leave it out", .of = "rm"},
+    {"-a", .advice = "`agentvm-kvm logs -f NAME` follows its main command", .of = "start"},
+    {"-t", .advice = FIXED_GRACE, .of = "stop,restart"},
+    {"--time", .advice = FIXED_GRACE},
+    {"-t", .advice = UNDATED, .of = "logs"},
+    {"--since", .advice = UNDATED, .of = "logs"},
+    {"--timestamps", .advice = UNDATED},
+    {"--shm-size", .advice = "/dev/shm can take half of --memory"},
+    {"--ulimit", .advice = "root in the guest can raise any limit, with `ulimit`"},
+    {"--dns", .advice = "the guest's names are looked up with the host's settings"},
     {"--filter", .advice = "--label KEY=VALUE and --name choose sandboxes"},
     {"--hostname", .advice = "the guest has the sandbox's name, which --name sets"},
     {"--add-host", .advice = "--host-port PORT shows a port of the host on the guest's loopback"},
@@ -102,7 +126,8 @@ const struct spelling option_spellings[] = {
     {"--read-only", .advice = "a run's root is thrown away, and --workspace-mode ro protects the workspace"},
     {"--tmpfs", .advice = "--on-start 'mount -t tmpfs tmpfs DIR' mounts one"},
     {"--restart", .advice = "nothing starts a sandbox by itself: run `agentvm-kvm start NAME` from a service"},
-    {"--signal", .advice = "`agentvm-kvm exec NAME kill -s SIGNAL PID` signals a process"},
+    {"--signal", .advice = SIGNALS},
+    {"-s", .advice = SIGNALS, .of = "kill,stop"},
     {"--gpus", .advice = "a guest has no GPU"},
     {"--device", .advice = "a guest gets none of the host's devices"},
     {NULL},

@@ -11,6 +11,8 @@ struct spelling {
     const char *theirs; /* a command's words, or an option with its dashes */
     const char *ours;   /* a command's name, or an option's long name. NULL with advice */
     const char *advice;
+    const char
+        *of; /* optional, with advice: the commands for which it holds, with commas between */
     /* Optional: the option's value as ours takes it. */
     const char *(*translate)(struct pool *pool, const char *value, struct error *err);
 };

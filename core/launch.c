@@ -77,6 +77,15 @@ int launch_await(struct caller *caller, struct connection *connection, struct le
     }
 }
 
+static int await_offer(struct caller *caller, struct connection *connection, struct error *err)
+{
+    const struct reply *reply;
+
+    while ((reply = connection_answer(connection, caller->pool, err)) && reply->notice)
+        continue;
+    return reply ? 0 : -1;
+}
+
 static int spawn_supervisor(const struct caller *caller, struct lease *lease, struct error *err)
 {
     AUTO_FREE char *program = paths_part(MESSAGE_SUPERVISOR, err);
@@ -177,25 +186,32 @@ static int start_stopped(struct caller *caller, const struct launch *launch, str
                            &(struct fd_list){2, {dir, *lock}}, err) < 0)
         return -1;
     fd_close(lock);
-    if (!launch->in_background && launch_await(caller, &lease->owner, lease, err) < 0)
+    if (launch->waits_for == LAUNCH_UNTIL_OFFERED && await_offer(caller, &lease->owner, err) < 0)
+        return -1;
+    if (launch->waits_for == LAUNCH_UNTIL_READY &&
+        launch_await(caller, &lease->owner, lease, err) < 0)
         return -1;
     if (!order.is_held)
         connection_close(&lease->owner);
     return DONE;
 }
 
+static struct texts names_of_secrets(struct pool *pool, const struct options *options)
+{
+    struct texts names = {0};
+
+    FOR_EACH (secret, options->spec.secrets)
+        if (secret->name)
+            APPEND(pool, &names, secret->name);
+    return names;
+}
+
 /* By name. A running supervisor has the environment of its own start, which may lack them. */
 static struct texts list_new_secrets(struct pool *pool, const struct record *before,
                                      const struct record *after)
 {
-    const struct options *added = options_without(pool, layers_resolve(pool, &after->layers),
-                                                  layers_resolve(pool, &before->layers));
-    struct texts names = {0};
-
-    FOR_EACH (secret, added->spec.secrets)
-        if (secret->name)
-            APPEND(pool, &names, secret->name);
-    return names;
+    return names_of_secrets(pool, options_without(pool, layers_resolve(pool, &after->layers),
+                                                  layers_resolve(pool, &before->layers)));
 }
 
 /* The supervisor owns the record, and makes the change again. It is not asked for nothing. */
@@ -222,14 +238,20 @@ static int extend_running(struct caller *caller, const struct launch *launch, co
                         "an earlier release runs the sandbox %s, and cannot take the change: "
                         "`agentvm-kvm stop %s` first",
                         name, name);
-    if (stored->format < RECORD_FORMAT || strcmp(shape_print(&record_shape, stored, 0, pool),
-                                                 shape_print(&record_shape, wanted, 0, pool)) == 0)
-        return DONE;
 
     struct texts secrets = list_new_secrets(pool, stored, wanted), values = {0};
-    FOR_EACH (secret, secrets)
-        if (getenv(secret))
-            APPEND(pool, &values, pool_format(pool, "%s=%s", secret, getenv(secret)));
+    struct texts renewed = launch->mode == LAUNCH_UPDATE
+                               ? names_of_secrets(pool, launch->change.flags)
+                               : (struct texts){0};
+    if (stored->format < RECORD_FORMAT ||
+        (!renewed.count && strcmp(shape_print(&record_shape, stored, 0, pool),
+                                  shape_print(&record_shape, wanted, 0, pool)) == 0))
+        return DONE;
+
+    struct texts named = texts_concat(pool, secrets, renewed);
+    FOR_EACH (secret, named)
+        APPEND(pool, &values,
+               getenv(secret) ? pool_format(pool, "%s=%s", secret, getenv(secret)) : secret);
     if (!connection_call(
             pool, name, &(struct request){REQUEST_EXTEND, .change = &change, .environment = values},
             err))

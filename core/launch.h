@@ -18,6 +18,13 @@ enum launch_mode {
     LAUNCH_INSPECT,
 };
 
+/* Only the launch of a spare can do with less than the first. */
+enum launch_wait {
+    LAUNCH_UNTIL_READY,
+    LAUNCH_UNTIL_OFFERED,
+    LAUNCH_UNTIL_SPAWNED,
+};
+
 struct launch {
     enum launch_mode mode;
     const char *name; /* not for a throwaway, unless it is a container's */
@@ -27,7 +34,7 @@ struct launch {
     struct texts config_directories; /* of the files in `change` */
     const char *root;                /* an image made from --image, for a new sandbox to stand on */
     const struct spare_order *spare; /* of a throwaway that nobody owns yet; or NULL */
-    bool in_background;              /* of a spare: its start is not waited for */
+    enum launch_wait waits_for;
     const struct container *container; /* of a throwaway, or NULL */
     struct texts secret_values;        /* a container's, as NAME=VALUE */
 };

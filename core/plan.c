@@ -240,7 +240,7 @@ int plan_release(struct caller *caller, const struct plan *plan, struct lease *l
     int result = launch_release(lease, err);
 
     if (spare_time(plan))
-        spares_leave(caller, &plan->launch, spare_time(plan));
+        spares_leave(caller, &plan->launch, spare_time(plan), LAUNCH_UNTIL_SPAWNED);
     return result;
 }
 

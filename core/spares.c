@@ -88,25 +88,26 @@ int spares_launch(struct caller *caller, const struct launch *launch, struct lea
     return launch_sandbox(caller, launch, lease, err);
 }
 
-static int start_one(struct caller *caller, const struct need *need, uint64_t time, bool waits,
-                     struct error *err)
+static int start_one(struct caller *caller, const struct need *need, uint64_t time,
+                     enum launch_wait waits_for, struct error *err)
 {
     /* Silent, so that it holds none of the caller's streams. */
     struct caller silent = {caller->pool, .quiet = true, .reaps = caller->reaps};
     struct spare_order order = {need->key, time};
     struct launch launch = {LAUNCH_THROWAWAY, .change.flags = need->options, .spare = &order,
-                            .in_background = !waits};
+                            .waits_for = waits_for};
 
     return launch_kept(&silent, &launch, err);
 }
 
-void spares_leave(struct caller *caller, const struct launch *launch, uint64_t time)
+void spares_leave(struct caller *caller, const struct launch *launch, uint64_t time,
+                  enum launch_wait waits_for)
 {
     struct error ignored;
     struct need need;
 
     if (work_out(caller, launch, &need, &ignored) == 0)
-        start_one(caller, &need, time, false, &ignored);
+        start_one(caller, &need, time, waits_for, &ignored);
 }
 
 int spares_resize(struct caller *caller, const struct launch *launch, uint64_t time, size_t count,
@@ -130,7 +131,7 @@ int spares_resize(struct caller *caller, const struct launch *launch, uint64_t t
             return -1;
     }
     for (; waiting < count; waiting++)
-        if (start_one(caller, &need, time, true, err) < 0)
+        if (start_one(caller, &need, time, LAUNCH_UNTIL_READY, err) < 0)
             return -1;
     return 0;
 }

@@ -12,7 +12,8 @@
 int spares_launch(struct caller *caller, const struct launch *launch, struct lease *lease,
                   struct error *err);
 /* Starts one, and waits for nothing. If that fails, the next run only starts more slowly. */
-void spares_leave(struct caller *caller, const struct launch *launch, uint64_t time);
+void spares_leave(struct caller *caller, const struct launch *launch, uint64_t time,
+                  enum launch_wait waits_for);
 /* Starts or ends some, and returns when `count` of them wait. */
 int spares_resize(struct caller *caller, const struct launch *launch, uint64_t time, size_t count,
                   struct error *err);

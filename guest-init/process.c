@@ -105,6 +105,8 @@ static int execute(const json_t *request, int report, struct error *err)
         enter_workdir(request, &user, err) < 0 || become(&user, err) < 0)
         return STATUS_CANNOT_RUN;
     environment_set(request, &user);
+    if (json_get_flag(request, "no-input")) /* only now, or it would have become the user's */
+        dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
     if (tool) {
         close(report);
         close_streams_of_init();

@@ -121,8 +121,8 @@ int systemd_start(struct error *err)
     const char *program = find_program();
 
     if (!program)
-        return error_set(err, "--systemd: the image has no systemd. Start a kept sandbox without "
-                              "that option, and install the packages systemd and dbus");
+        return error_set(err, "--systemd: the image has no systemd. Start a kept sandbox with "
+                              "--systemd=no, and install the packages systemd and dbus");
 
     AUTO_CLOSE int cgroup = make_cgroup();
     if (cgroup < 0 || mount(NULL, "/", NULL, MS_REC | MS_SHARED, NULL) < 0)

@@ -236,6 +236,7 @@ void agentvm_result_free(struct agentvm_result *result);
  * argv      The program and its arguments, ended by NULL. No shell reads them, unless asked.
  * options   Of "user", "workdir", "env", "env-file", "timeout", "detach", "entrypoint"; or NULL.
  *           With "shell", argv is one script, for bash or else /bin/sh. It may be several MiB long.
+ *           With "no-input", or no input in `capture`, standard input is /dev/null.
  * capture   NULL for no input, and the first AGENTVM_OUTPUT_MAX bytes of each output.
  * result    Gets the status and the output, byte for byte.
  * Security  Without a timeout, the guest decides how long this takes.

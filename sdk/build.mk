@@ -1,7 +1,7 @@
 # libagentvm. The command line links the same core; the library compiles them again, so that
 # running out of memory unwinds (sdk/library/), and hides every symbol that is not in agentvm.h.
 LIBRARY_SOURCES := $(wildcard sdk/*/*.c) $(CORE_FOR_PROGRAMS) \
-	$(addprefix base/,buffer.c error.c fd.c file.c git.c hash_table.c limits.c paths.c pool.c program.c spawn.c text.c util.c)
+	$(addprefix base/,buffer.c error.c fd.c file.c git.c hash_table.c limits.c paths.c pool.c program.c spawn.c text.c typos.c util.c)
 LIBRARY_OBJECTS := $(patsubst %.c,$(B)/obj/library/%.o,$(LIBRARY_SOURCES))
 SONAME := libagentvm.so.0
 LIBDIR = $(DESTDIR)$(PREFIX)/lib

@@ -88,6 +88,8 @@ static OPTION_PARSER(parse_mount)
     struct mount mount = split_mount(input);
     struct option_input part = *input;
 
+    if (!mount.guest && strstr(input->text, "type="))
+        return error_set(err, "'%s' is Docker's form: write HOST:GUEST[:ro]", input->text);
     /* Any other mode, such as :readonly, would become a part of a writable mount's name. */
     if (!mount.guest || fnmatch("*:+([a-zA-Z,=-])", mount.guest, FNM_EXTMATCH) == 0)
         return error_set(err, "'%s' is not HOST:GUEST[:ro|rw] with an absolute GUEST", input->text);
@@ -118,6 +120,22 @@ static const char *place_of_mount(struct pool *pool, const void *item)
     return ((const struct mount *)item)->guest;
 }
 
+static size_t length_without_last_slashes(const char *path)
+{
+    size_t length = strlen(path);
+
+    while (length && path[length - 1] == '/')
+        length--;
+    return length;
+}
+
+static bool is_same_place(const char *one, const char *other)
+{
+    size_t length = length_without_last_slashes(one);
+
+    return length == length_without_last_slashes(other) && !strncmp(one, other, length);
+}
+
 /* By its place in the guest, or by its path on the host, which may be gone. */
 static bool mount_is_meant(const struct option_input *input, const void *item)
 {
@@ -128,7 +146,8 @@ static bool mount_is_meant(const struct option_input *input, const void *item)
 
     struct mount given = split_mount(input);
     AUTO_FREE char *host = paths_resolve(option_locate(input, given.host));
-    return given.guest ? strcmp(given.guest, mount->guest) == 0 : strcmp(host, mount->host) == 0;
+    return is_same_place(given.guest ?: given.host, mount->guest) ||
+           (!given.guest && strcmp(host, mount->host) == 0);
 }
 
 const struct option_type option_mounts = {parse_mount, &mount_shape, .spell = spell_mount,

@@ -51,7 +51,7 @@ const struct option_row option_rows[] = {
     {"name", 0, "NAME", IN_FILES, AS(name, name), "the sandbox; a run keeps it under this name"},
     {"rm", 0, NULL, 0, AS(switch, rm), "throw the sandbox away afterwards, even if it has a name"},
     {"spare", 0, "TIME", IN_FILES, AS(duration, spare),
-     "use a sandbox that was started beforehand, and leave one that waits so long for the next run"},
+     "use a sandbox that was started beforehand, and leave one that waits so long; 0 for neither"},
     {"label", 'l', "KEY=VALUE", SANDBOX | HARMLESS | LIVE, AS(labels, spec.labels),
      "a label, by which list and prune can choose"},
     {"on-create", 0, "COMMAND", SANDBOX, AS(texts, spec.on_create),

@@ -153,8 +153,9 @@ static OPTION_PARSER(parse_image)
     if (option_parse_host_path(input, field, err) < 0)
         return -1;
     /* A guest could aim one at another project, whose files would then be built into its image. */
-    if (reference_is_dockerfile(*(const char **)field) &&
-        lstat(option_locate(input, input->text), &file) == 0 && S_ISLNK(file.st_mode))
+    const char *typed = option_locate(input, input->text);
+    if ((reference_is_dockerfile(*(const char **)field) || reference_is_dockerfile(typed)) &&
+        lstat(typed, &file) == 0 && S_ISLNK(file.st_mode))
         return error_set(err, "%s is a link: name the Dockerfile itself", input->text);
     return 0;
 }

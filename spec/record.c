@@ -131,8 +131,9 @@ static int check_running(struct pool *pool, const struct record *record,
     if (row)
         return error_of(
             err, ERROR_WRONG_STATE,
-            "the sandbox %s is running or suspended with another --%s: `agentvm-kvm stop %s` first",
-            record->name, row->name, record->name);
+            "the sandbox %s is running or suspended with another %s--%s: `agentvm-kvm stop %s` "
+            "first",
+            record->name, row->argument ? "" : "setting of ", row->name, record->name);
     return 0;
 }
 

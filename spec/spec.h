@@ -87,6 +87,8 @@ struct command {
     uint64_t timeout;
     const struct terminal *terminal; /* NULL for pipes */
     bool detach, entrypoint, shell;
+    bool no_input;     /* /dev/null, since programs such as ripgrep take any pipe for their input */
+    const char *label; /* what `history` shows in the place of argv, or NULL */
     const char *role;
     bool rejoin;
     bool tool, as_user;

@@ -96,8 +96,7 @@ void announce_notice(struct sandbox *sandbox, enum notice_topic topic, const cha
     LIST_FOREACH (subscriber, &sandbox->subscribers.list, entry)
         if (!client_is_behind(subscriber->client))
             tell(subscriber, (struct event){"notice", .topic = reply.topic, .notice = text});
-    /* A kept sandbox's log has these, and its terminals may be some program's screen. */
-    if (topic != NOTICE_HELD && (topic != NOTICE_GUARD || !sandbox->kept)) {
+    if (topic != NOTICE_HELD) {
         startup_tell(sandbox, &reply);
         commands_tell(sandbox, &reply);
     }

@@ -75,6 +75,7 @@ const char *command_plan(struct sandbox *sandbox, const struct command *command,
                          whole.argv.count ? whole.argv : image_texts(sandbox, "Cmd", pool));
     whole.env =
         command->tool ? tool_environment(sandbox, pool) : environment(sandbox, command->env, pool);
+    whole.no_input = (command->no_input || to_log) && !command->terminal;
     whole.user = command->user ?: command_plan_user(sandbox);
 
     /* A relative directory is taken from the one that would apply without it. */

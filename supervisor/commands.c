@@ -365,7 +365,8 @@ static void start(struct handle *handle, const struct command *command)
 
     /* Which of several commands has changed a file cannot be told. */
     if (handle->sandbox->commands.count == 1 && !(command->tool && handle->waiter))
-        shares_begin_run(handle->sandbox->shares, command->argv);
+        shares_begin_run(handle->sandbox->shares,
+                         command->label ? TEXTS(command->label) : command->argv);
     if (command->detach)
         handle->job = jobs_draft(handle->sandbox, command->argv, !handle->client);
 

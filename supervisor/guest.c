@@ -56,7 +56,6 @@ static json_t *machine_id_of(const struct sandbox *sandbox)
 
 static void send_configuration(struct sandbox *sandbox)
 {
-    AUTO_POOL struct pool pool = {0};
     const struct spec *spec = sandbox->spec;
     json_int_t seed[4];
 
@@ -69,9 +68,11 @@ static void send_configuration(struct sandbox *sandbox)
         command_plan_user(sandbox), "shares", describe_shares(sandbox), "alias",
         shares_alias(sandbox->shares), "shadows", describe_shadows(sandbox->shares), "network",
         network_configuration(sandbox->network, sandbox->spec));
-    if (spec->workspace && !spec->no_git_identity && !sandbox->is_inspected)
+    if (spec->workspace && !spec->no_git_identity && !sandbox->is_inspected) {
+        sandbox->guest.git_identity = identity_for_guest(&sandbox->pool, spec->workspace);
         json_object_set_new(configuration, "git-identity",
-                            json_string(identity_for_guest(&pool, spec->workspace)));
+                            json_string(sandbox->guest.git_identity));
+    }
     if (sandbox->first_spec->container)
         json_object_set_new(configuration, "container",
                             shape_write(&container_shape, sandbox->first_spec->container));

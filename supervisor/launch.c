@@ -217,6 +217,8 @@ enum call_outcome launch(struct call *call, struct error *err)
     if (open_parts(sandbox, order, err) < 0 ||
         (order->spare && spare_offer(sandbox, order->spare, err) < 0))
         sandbox_fail(sandbox, err);
+    if (order->spare) /* it is on offer */
+        client_send(call->client, &(struct reply){0});
     sandbox->is_stored = sandbox->kept;
     if (sandbox->kept || order->spare)
         sandbox->program = examine_program();

@@ -125,7 +125,8 @@ enum call_outcome refit_extend(struct call *call, struct error *err)
     const struct record *record =
         record_change(pool, sandbox->record, call->request.change, true, err);
 
-    if (!record || !record_find_refit(pool, sandbox->record, record))
+    if (!record ||
+        (!record_find_refit(pool, sandbox->record, record) && !call->request.environment.count))
         return sandbox_change(sandbox, record, err);
     if (sandbox->first_spec->container)
         return error_of(err, ERROR_REFUSED,

@@ -1,5 +1,6 @@
 #include "supervisor/spare.h"
 
+#include "guard/identity.h"
 #include "supervisor/sandbox.h"
 
 static void expired(struct event_timer *timer)
@@ -101,6 +102,9 @@ int spare_check(struct sandbox *sandbox, const struct record *record, struct err
         return error_of(err, ERROR_WRONG_STATE, "the spare has another --%s", row->name);
     if (!image_is_named(&sandbox->image, wanted->spec.image))
         return error_of(err, ERROR_WRONG_STATE, "the spare's image has been replaced");
+    if (sandbox->guest.git_identity &&
+        strcmp(sandbox->guest.git_identity, identity_for_guest(&pool, wanted->spec.workspace)) != 0)
+        return error_of(err, ERROR_WRONG_STATE, "the spare has another git identity");
 
     struct shares *fresh = shares_open(&wanted->spec, err);
     if (!fresh)

@@ -60,7 +60,7 @@ struct request {
     const struct launch_order *launch;
     const struct command *command;
     const struct change *change;
-    struct texts environment; /* NAME=VALUE, for the secrets that a change adds */
+    struct texts environment; /* of secrets to add or renew: NAME=VALUE, or NAME for its file */
     struct rule_list rules;
     const char *rule, *forward;
     bool replace, on;

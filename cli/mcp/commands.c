@@ -174,7 +174,8 @@ int mcp_command_wait(struct mcp_job *job, uint64_t number, bool kills, FILE *tex
     if (!running)
         return error_usage(err,
                            "there is no command %" PRIu64
-                           " to wait for: its end was told already, or another call waits for it",
+                           " to wait for: there never was, its end was told already, or another "
+                           "call waits for it",
                            number);
     if (kills)
         execution_tell(&running->execution, (struct follow_up){.kill = true});

@@ -10,20 +10,12 @@
 #define NOTICES_SHOWN 5
 #define EVENTS_MAX 4096 /* after one call: a guest can cause denials without end */
 
-/* Writes its answer to `text`. Returns 0, 1 if that tells of a failure, or -1 with `err`. */
+/*
+ * Its arguments have the names and types of its row. It writes its answer to `text`, and returns 0,
+ * 1 if that tells of a failure, or -1 with `err`.
+ */
 typedef int tool_handler(struct caller *caller, struct mcp_job *job, json_t *arguments, FILE *text,
                          struct error *err);
-
-static int unpack(json_t *arguments, struct error *err, const char *format, ...)
-{
-    json_error_t problem;
-    va_list targets;
-
-    va_start(targets, format);
-    int result = json_vunpack_ex(arguments, &problem, JSON_STRICT, format, targets);
-    va_end(targets);
-    return result < 0 ? error_usage(err, "bad arguments: %s", problem.text) : 0;
-}
 
 static int refuse_nul(const json_t *arguments, const char *key, struct error *err)
 {
@@ -42,14 +34,14 @@ static int run_command(struct caller *caller, struct mcp_job *job, json_t *argum
     size_t input_size = 0;
     double seconds = limit_ms / 1000;
 
-    if (unpack(arguments, err, "{ss s?s s?s% s?F}", "command", &script, "workdir", &directory,
-               "stdin", &input, &input_size, "timeout_seconds", &seconds) < 0 ||
-        refuse_nul(arguments, "command", err) < 0 || refuse_nul(arguments, "workdir", err) < 0)
+    json_unpack(arguments, "{ss s?s s?s% s?F}", "command", &script, "workdir", &directory, "stdin",
+                &input, &input_size, "timeout_seconds", &seconds);
+    if (refuse_nul(arguments, "command", err) < 0 || refuse_nul(arguments, "workdir", err) < 0)
         return -1;
     if (seconds <= 0)
         return error_usage(err, "bad arguments: timeout_seconds must be above 0");
 
-    struct command command = {TEXTS(script), .shell = true,
+    struct command command = {TEXTS(script), .shell = true, .no_input = !input_size,
                               .workdir = *directory ? directory : NULL,
                               .timeout = (uint64_t)MAX(1, MIN(seconds * 1000, limit_ms))};
     return mcp_command_run(caller, job, &command, input, input_size, text, err);
@@ -62,8 +54,7 @@ static int wait_command(struct caller *caller, struct mcp_job *job, json_t *argu
     int kills = false;
 
     (void)caller;
-    if (unpack(arguments, err, "{sI s?b}", "id", &number, "kill", &kills) < 0)
-        return -1;
+    json_unpack(arguments, "{sI s?b}", "id", &number, "kill", &kills);
     return mcp_command_wait(job, (uint64_t)number, kills, text, err);
 }
 
@@ -75,8 +66,8 @@ static int read_file(struct caller *caller, struct mcp_job *job, json_t *argumen
     json_int_t offset = 0;
     size_t size, shown = 0;
 
-    if (unpack(arguments, err, "{ss s?I}", "path", &path, "offset", &offset) < 0 ||
-        refuse_nul(arguments, "path", err) < 0)
+    json_unpack(arguments, "{ss s?I}", "path", &path, "offset", &offset);
+    if (refuse_nul(arguments, "path", err) < 0)
         return -1;
     if (offset < 0)
         return error_usage(err, "bad arguments: offset is negative");
@@ -106,8 +97,8 @@ static int write_file(struct caller *caller, struct mcp_job *job, json_t *argume
     const char *path, *content;
     size_t size;
 
-    if (unpack(arguments, err, "{ss ss%}", "path", &path, "content", &content, &size) < 0 ||
-        refuse_nul(arguments, "path", err) < 0 ||
+    json_unpack(arguments, "{ss ss%}", "path", &path, "content", &content, &size);
+    if (refuse_nul(arguments, "path", err) < 0 ||
         files_write(caller, job->policy->sandbox, path, content, size, err) < 0)
         return -1;
     fprintf(text, "wrote %zu bytes", size);
@@ -182,6 +173,38 @@ json_t *mcp_tools_list(void)
     return json_pack("{so}", "tools", list);
 }
 
+static bool has_type(const json_t *value, const char *type)
+{
+    if (strcmp(type, "number") == 0)
+        return json_is_number(value);
+    if (strcmp(type, "integer") == 0)
+        return json_is_integer(value);
+    return strcmp(type, "boolean") == 0 ? json_is_boolean(value) : json_is_string(value);
+}
+
+static int check_arguments(struct pool *pool, const struct tool *tool, json_t *arguments,
+                           struct error *err)
+{
+    struct texts known = {0};
+    const char *name;
+    json_t *value;
+
+    if (!json_is_object(arguments))
+        return error_usage(err, "bad arguments: they are no object");
+    for (const struct parameter *parameter = tool->parameters; parameter->name; parameter++) {
+        value = json_object_get(arguments, parameter->name);
+        if (value ? !has_type(value, parameter->type) : parameter->is_required)
+            return error_usage(err, "bad arguments: %s needs a value of the type %s",
+                               parameter->name, parameter->type);
+        APPEND(pool, &known, parameter->name);
+    }
+    json_object_foreach (arguments, name, value)
+        if (!texts_have(known, name))
+            return error_usage(err, "bad arguments: %s has no '%.100s', only%s", tool->name, name,
+                               texts_join(pool, known, " ", ""));
+    return 0;
+}
+
 /* What the user would be told, such as why the git guard has refused a change. */
 static void print_notices(FILE *text, struct subscription *events)
 {
@@ -211,7 +234,8 @@ static int answer(const struct tool *tool, struct mcp_job *job, json_t *argument
     struct caller caller = {.pool = &pool};
     struct error err;
 
-    bool is_subscribed = launch_if_suspended(&caller, job->policy->sandbox, &err) == 0 &&
+    bool is_subscribed = check_arguments(&pool, tool, arguments, &err) == 0 &&
+                         launch_if_suspended(&caller, job->policy->sandbox, &err) == 0 &&
                          subscription_open(&events, job->policy->sandbox, &err) == 0;
     int status = is_subscribed ? tool->handle(&caller, job, arguments, text, &err) : -1;
     if (status < 0)

@@ -65,8 +65,8 @@ export interface CaptureOptions {
   stdin?: string | Uint8Array;
   /** The bytes that are kept of each output. Default: 64 MiB. */
   maxBuffer?: number;
-  /** With 'buffer', the outputs are bytes. Default: 'utf8'. */
-  encoding?: 'utf8' | 'buffer';
+  /** With 'buffer', the outputs are bytes. Default: 'utf8' | 'utf-8'. */
+  encoding?: 'utf8' | 'utf-8' | 'buffer';
   /** These get all output as it comes. If one throws, the command ends, and the call rejects. */
   onStdout?: (chunk: Buffer) => void;
   onStderr?: (chunk: Buffer) => void;
@@ -154,7 +154,7 @@ export interface FileEntry {
 export interface Files {
   /** A regular file of up to 256 MiB. */
   read(path: string, encoding?: 'buffer'): Promise<Buffer>;
-  read(path: string, encoding: 'utf8'): Promise<string>;
+  read(path: string, encoding: 'utf8' | 'utf-8'): Promise<string>;
   /** Makes the directories above it too. */
   write(path: string, content: string | Uint8Array): Promise<void>;
   list(path?: string): Promise<FileEntry[]>;
@@ -217,7 +217,9 @@ export interface Workspace {
   /** The same, as a patch. */
   diff(options?: ChangeSelection & { since?: string }): Promise<string>;
   /** Takes back the last command's changes, or goes back to just before the step `to`. */
-  undo(options?: ChangeSelection & { to?: string }): Promise<{ undone: string[]; left: Refusal[] }>;
+  undo(
+    options?: ChangeSelection & { to?: string },
+  ): Promise<{ directory: string | null; from: Step | null; undone: string[]; left: Refusal[] }>;
   /** Writes the changes that are under review or held back. `force` overwrites the host's own. */
   apply(
     options?: ChangeSelection & { force?: boolean },
@@ -340,7 +342,10 @@ export class AgentVM {
    * variables carry over, except from a call with `cwd` or `env`. It resolves for any status.
    */
   exec(command: string, options: ExecOptions & { encoding: 'buffer' }): Promise<ExecResult<Buffer>>;
-  exec(command: string, options?: ExecOptions & { encoding?: 'utf8' }): Promise<ExecResult>;
+  exec(
+    command: string,
+    options?: ExecOptions & { encoding?: 'utf8' | 'utf-8' },
+  ): Promise<ExecResult>;
   /**
    * Runs a shell command, or a program with its arguments, at once and beside any others. It shares
    * no directory or variable with exec, and trims nothing.
@@ -351,7 +356,7 @@ export class AgentVM {
   ): Promise<ExecResult<Buffer>>;
   run(
     command: string | readonly string[],
-    options?: RunOptions & { encoding?: 'utf8' },
+    options?: RunOptions & { encoding?: 'utf8' | 'utf-8' },
   ): Promise<ExecResult>;
   /** Starts a command as run does, and gives its streams. */
   spawn(command: string | readonly string[], options?: SpawnOptions): Promise<Command>;

@@ -2,7 +2,7 @@
 'use strict';
 
 const path = require('node:path');
-const { data, requireOptions, text } = require('./lib/checks');
+const { data, flag, requireOptions, text } = require('./lib/checks');
 const { errorOf, unlessAborted, withKind } = require('./lib/errors');
 const { Files } = require('./lib/files');
 const network = require('./lib/network');
@@ -132,7 +132,7 @@ class AgentVM {
   async run(command, options = {}) {
     checkOptions('run', options);
     const timeout = options.timeout ?? this.#options.timeout;
-    const started = await this.#spawn(command, { ...options, timeout });
+    const started = await this.#spawn(command, { ...options, timeout }, !options.stdin?.length);
     return decoded(await started.collect(options), options.encoding);
   }
 
@@ -180,8 +180,9 @@ class AgentVM {
 
   /** @type {Declared['setNetworkEnabled']} */
   setNetworkEnabled(enabled) {
-    if (this.#options.network) this.#tell('net-switch', { on: Boolean(enabled) });
-    this.#isSwitchedOn = Boolean(enabled);
+    const on = flag('enabled', enabled);
+    if (this.#options.network) this.#tell('net-switch', { on });
+    this.#isSwitchedOn = on;
   }
 
   /** @type {Declared['setFirewall']} */
@@ -231,8 +232,8 @@ class AgentVM {
    * @param {string | readonly string[]} command
    * @param {import('./index').SpawnOptions} options
    */
-  #spawn(command, options) {
-    const request = requestOf(command, options);
+  #spawn(command, options, hasNoInput = false) {
+    const request = { ...requestOf(command, options), 'no-input': hasNoInput };
     const started = this.#whenStarted(({ sandbox }) => sandbox.spawn(request, options.signal));
     return unlessAborted(started, options.signal);
   }
@@ -262,6 +263,8 @@ class AgentVM {
     const boot = this.#begin(new Sandbox(program, name), async () => {
       const { state } = await program.json(['status', name]);
       if (state !== 'running') await program.json([state === 'paused' ? 'resume' : 'start', name]);
+      const open = await program.json(['forward', 'list', name]);
+      this.#forwards = new Map(open.map(network.forwardEntry));
       boot.hasPolicy = true;
     });
     return boot;

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "base/text.h"
+#include "base/typos.h"
 #include "proto/json.h"
 #include "spec/record.h"
 
@@ -56,6 +57,22 @@ bool call_is_name(const char *name, struct error *err)
     return GIVEN(name) && record_check_name(name, err) == 0;
 }
 
+static int report_unknown(struct pool *pool, const char *name, unsigned trait, struct error *err)
+{
+    struct texts known = {0};
+
+    for (const struct option_row *row = option_rows; row->name; row++)
+        if (row->traits & trait)
+            APPEND(pool, &known, row->name);
+    if (*name == '-')
+        return error_usage(err, "there is no option '%.100s': write name=value, with no dashes",
+                           name);
+
+    const char *guess = typos_guess(name, known);
+    return error_usage(err, "there is no option '%.100s'%s", name,
+                       guess ? pool_format(pool, ": did you mean %s?", guess) : "");
+}
+
 const struct options *call_options(struct caller *caller, const char *const *strings,
                                    unsigned trait, const char *extra, struct error *err)
 {
@@ -67,8 +84,7 @@ const struct options *call_options(struct caller *caller, const char *const *str
         const struct option_row *row = options_find(name);
 
         if (!row)
-            return AS_NULL(error_usage(
-                err, "there is no option '%.100s': write name=value, with no dashes", name));
+            return AS_NULL(report_unknown(caller->pool, name, trait, err));
         if (!(row->traits & trait) && !text_equals(name, extra))
             return AS_NULL(error_usage(err, "'%s' is not an option of a %s", name,
                                        trait == OPTION_SANDBOX ? "sandbox" : "command"));

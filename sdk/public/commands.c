@@ -5,7 +5,9 @@
 #include "sdk/public/call.h"
 
 #define DEFAULT_TERM "TERM=xterm"
-#define SHELL_OPTION "shell" /* the one that the command line does not have */
+/* The options that the command line does not have. */
+#define SHELL_OPTION "shell"
+#define NO_INPUT_OPTION "no-input"
 
 struct agentvm_command {
     struct execution execution;
@@ -108,16 +110,16 @@ terminal_of(struct pool *pool, const struct agentvm_terminal *terminal, struct e
     return POOL_COPY(pool, (struct terminal){.rows = terminal->rows, .columns = terminal->columns});
 }
 
-static const struct command *describe(struct caller *caller, const char *const *argv,
-                                      const char *const *strings,
-                                      const struct agentvm_terminal *terminal, struct error *err)
+static struct command *describe(struct caller *caller, const char *const *argv,
+                                const char *const *strings, const struct agentvm_terminal *terminal,
+                                struct error *err)
 {
     struct texts given = texts_of(strings);
     const char **shared = pool_alloc(caller->pool, (given.count + 1) * sizeof(*shared));
     size_t count = 0;
 
     FOR_EACH (string, given)
-        if (strcmp(string, SHELL_OPTION) != 0)
+        if (!texts_have(TEXTS(SHELL_OPTION, NO_INPUT_OPTION), string))
             shared[count++] = string;
 
     const struct options *options =
@@ -130,6 +132,7 @@ static const struct command *describe(struct caller *caller, const char *const *
 
     struct command command = command_of(options, texts_of(argv));
     command.shell = texts_have(given, SHELL_OPTION);
+    command.no_input = texts_have(given, NO_INPUT_OPTION);
     if (terminal && !(command.terminal = terminal_of(caller->pool, terminal, err)))
         return NULL;
     if (terminal)
@@ -145,8 +148,12 @@ int agentvm_exec(const char *name, const char *const *argv, const char *const *o
     if (!is_clear(result, err) || !is_capture(capture, err))
         return -1;
 
+    struct command *what = describe(caller, argv, options, NULL, err);
+    if (what && (!capture || !capture->input_size))
+        what->no_input = true;
+
     AUTO_FREE_COMMAND struct agentvm_command *command =
-        start(caller, name, REQUEST_EXEC, describe(caller, argv, options, NULL, err), err);
+        start(caller, name, REQUEST_EXEC, what, err);
     return command ? collect(command, capture, result, err) : -1;
 }
 

@@ -76,8 +76,8 @@ void agentvm_release(struct agentvm_sandbox *sandbox)
     if (!held)
         return;
     launch_release(&held->lease, err);
-    if (held->launch.change.flags)
-        spares_leave(caller, &held->launch, held->launch.change.flags->spare);
+    if (held->launch.change.flags) /* so that the pool has it, should that be emptied next */
+        spares_leave(caller, &held->launch, held->launch.change.flags->spare, LAUNCH_UNTIL_OFFERED);
 }
 
 static int store(enum launch_mode mode, const char *name, const char *const *options,

@@ -208,7 +208,8 @@ int secrets_prepare(struct secret_store *next, const struct secret_store *store,
     struct texts known = texts_concat(pool, (struct texts){0}, variables);
 
     FOR_EACH (entry, store->entries)
-        if (entry->value && !texts_value(known, entry->secret->name, '='))
+        if (entry->value && !texts_value(known, entry->secret->name, '=') &&
+            !texts_have(variables, entry->secret->name))
             APPEND(pool, &known, pool_format(pool, "%s=%s", entry->secret->name, entry->value));
     FOR_EACH (placeholder, store->placeholders)
         APPEND(pool, &next->placeholders, pool_format(pool, "%s", placeholder));

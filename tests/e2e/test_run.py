@@ -122,6 +122,7 @@ def test_a_guest_that_dies_never_reads_as_success(agentvm, key, message):
 def test_bench_boot_accounts_for_the_whole_run(agentvm):
     report = json.loads(agentvm.run("bench", "boot", *SMALL, "--runs=1", "--json").stdout)
     assert not report["emulated"] and len(report["phases"]) == 10
+    assert report["guest"] == {"image": "base", "cpus": 1, "memory": 256 << 20}
     assert report["host"]["kernel"] == os.uname().release
     assert f": {report['host']['processor']}" in Path("/proc/cpuinfo").read_text()
     total = sum(phase["median"] for phase in report["phases"].values())

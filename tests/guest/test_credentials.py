@@ -141,6 +141,10 @@ c.request("GET", "/", None, {"Authorization": os.environ["KEY"]}); c.getresponse
     placeholder = box(script).stdout.decode().strip()
     assert Recorder.seen == [VALUE, "late-value", "plain"] and placeholder != "late-value"
 
+    module_agentvm.run("update", "box", *more, env={"LATE": "renewed"})
+    box(f"{fetch}{placeholder} https://neighbour.test/")
+    assert Recorder.seen.pop() == "renewed"
+
     module_agentvm.run("update", "box", "--remove", "secret=LATE", "--remove", "host-port=8080")
     box(
         f"""test -z "$LATE"; {fetch}{placeholder} https://neighbour.test/

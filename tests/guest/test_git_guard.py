@@ -125,6 +125,15 @@ def test_a_throwaway_run_explains_a_refusal(agentvm):
     assert b"core.pager is not among the settings" in result.stderr
 
 
+def test_exec_explains_a_refusal_and_at_a_terminal_only_after_the_command(box):
+    box.host("git init -q")
+    command = box.command("git config core.pager x || echo failed")
+    assert b"core.pager is not among the settings" in box.agentvm.run(*command).stderr
+    terminal = box.agentvm.terminal(*box.command("git config core.editor x || echo failed"))
+    terminal.expect(r"failed[\s\S]*core.editor is not among the settings")
+    assert terminal.wait() == 0
+
+
 def test_settings_that_run_nothing_and_shared_repositories_work(box):
     box.guest("git init -q --shared; git config core.bigFileThreshold 1m; git config pack.depth 9")
     assert box.host("git config core.sharedRepository; git config core.bigFileThreshold") == (
@@ -141,6 +150,17 @@ def test_a_rebase_runs_its_commands_in_the_guest_and_never_on_the_host(box):
     box.host("git rebase --continue || :; test ! -e ran")
     box.guest("git rebase --abort")
     assert box.host("ls .git | grep rebase || git branch") == "* main\n"
+
+
+def test_a_rebase_that_the_host_aborts_is_over_for_both(box):
+    box.host(f"git init -qb main; {COMMIT}; {COMMIT}")
+    box.guest("git rebase -q --exec false --exec 'touch ran' HEAD~1 || :")
+    assert b"git-rebase-todo" in box.agentvm.run("diff", "--json").stdout
+    box.host("git rebase --abort")
+    box.agentvm.run("apply", "--force", "--", box.path, check=False)
+    assert box.host("ls .git | grep rebase || git branch") == "* main\n"
+    assert box.guest("ls .git | grep rebase || git branch") == "* main\n"
+    box.guest("git rebase -q --exec true HEAD~1")
 
 
 def test_a_hooks_path_works_in_the_guest_and_reaches_the_host_once_it_is_read(box):

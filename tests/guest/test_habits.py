@@ -1,5 +1,7 @@
 """A session of someone who knows Docker."""
 
+import subprocess
+
 import pytest
 
 from tests.agents.parts import busybox_root, git, settle_in
@@ -80,3 +82,14 @@ def test_a_commit_in_the_workspace_is_the_users_and_base_has_the_everyday_tools(
     show = ["--", "sh", "-c", "cat $(sed -n 's/.*path = //p' /etc/gitconfig) </dev/null"]
     assert b"At Work" in kept.run(*small, *show).stdout
     assert kept.run(*small, "--no-git-identity", *show).stdout == b""
+    assert b"At Work" in kept.run("--name", "box", *small, *show).stdout
+    assert b"gitconfig" not in kept.run("export", "box").stdout
+
+
+def test_with_no_input_ripgrep_searches_the_directory(kept):
+    (kept.cwd / "file").write_text("needle\n")
+    search = ["--name", "box", *SMALL, "--workspace", ".", "--", "rg", "needle"]
+    assert kept.run(*search, stdin=subprocess.DEVNULL).stdout == b"file:needle\n"
+    assert kept.run(*search, input=b"needles\n").stdout == b"needles\n"
+    owner = ["exec", "-u", "nobody", "box", "stat", "-Lc", "%U %n", "/dev/stdin", "/dev/null"]
+    assert kept.run(*owner, stdin=subprocess.DEVNULL).stdout.split()[::2] == [b"root"] * 2

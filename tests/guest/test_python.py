@@ -56,6 +56,7 @@ def test_a_command_has_its_options_and_its_outcome(box):
     with pytest.raises(CommandError, match="127.*absent: No such file"):
         box.run(["absent"], check=True)
     assert box.run("sleep 1000", timeout=0.1).timed_out
+    assert box.run(["readlink", "/proc/self/fd/0"]).stdout == "/dev/null\n"
 
 
 def test_bytes_pass_whole_and_listeners_get_whole_characters(box):

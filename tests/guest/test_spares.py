@@ -225,8 +225,23 @@ def test_the_librarys_pool(agentvm, monkeypatch):
     assert [library.exec(name, ["printenv", "N"]).out for name in names] == [b"0\n", b"1\n", b"2\n"]
     for box in boxes:
         library("release", box)
-    wait_for(lambda: len(offered(agentvm)) == 3)
+    assert len(offered(agentvm)) == 3
     library("pool_resize", options, 1)
     assert len(offered(agentvm)) == 1
+    library("pool_resize", options, 0)
+    checks.assert_nothing_is_left(agentvm)
+
+
+def test_a_pools_spare_with_an_older_git_identity_is_not_used(agentvm, monkeypatch, tmp_path):
+    monkeypatch.setenv("AGENTVM_HOME", str(agentvm.home))
+    monkeypatch.setenv("HOME", str(tmp_path))
+    library = Library(BUILD)
+    options = ["cpus=1", "memory=256M", f"workspace={agentvm.cwd}", "spare=1h"]
+    (tmp_path / ".gitconfig").write_text("[user]\nname = Before\n")
+    library("pool_resize", options, 1)  # which waits until it has booted
+    (tmp_path / ".gitconfig").write_text("[user]\nname = After\n")
+    box = library("launch", None, options)
+    assert library.exec(library.name(box), ["git", "config", "user.name"]).out == b"After\n"
+    library("release", box)
     library("pool_resize", options, 0)
     checks.assert_nothing_is_left(agentvm)

@@ -55,7 +55,18 @@ def test_a_range_is_a_forward_for_each_port(agentvm):
         ("run -p 80-89:80", "two ranges of the same length"),
         ("run -p 89-80", "80"),
         ("run -p 1000-2000", "at most 256"),
-        ("stop -t 1", "stop does not take -t"),
+        ("stop -t 1", "`stop` gives processes 5 s"),
+        ("pause -t", "pause does not take -t"),
+        ("kill -s HUP box", "kill -s SIGNAL PID"),
+        ("inspect -f x box", "--json"),
+        ("image prune -af", "nothing is asked"),
+        ("tag a b", "image build -t NAME"),
+        ("image inspect base", "image list --json"),
+        ("create --name box base", "--image"),
+        ("run --entrypoint=/bin/sh base", "--image IMAGE -- PROGRAM"),
+        ("run --mount type=bind,src=.,dst=/a", "write HOST:GUEST"),
+        ("net list box", "net list [--name NAME]"),
+        ("--spare -- true", "--spare needs a value"),
         ("rm", "rm NAME..."),
         ("rm absent", "no sandbox named absent"),
         ("kill absent", "no sandbox named absent"),
@@ -90,6 +101,8 @@ def test_dockers_commands_list_describe_and_remove(agentvm):
     assert said(agentvm, "ls") == said(agentvm, "ps", "-a") == said(agentvm, "list")
     assert (said(agentvm, "ps", "-q"), said(agentvm, "ps", "-aq")) == ("", "one\nthree\ntwo\n")
     assert said(agentvm, "images") == said(agentvm, "image", "ls") == said(agentvm, "image", "list")
+    assert said(agentvm, "images", "-q") == "base:latest\n"
+    assert b"no sandbox named four" in agentvm.run("stop", "one", "four").stderr
     inspected = json.loads(said(agentvm, "inspect", "one", "two"))
     assert inspected == [status(agentvm, "one"), status(agentvm, "two")]
     assert "already a sandbox named one" in refusal(agentvm, "run", "--rm", "--name", "one")
@@ -146,3 +159,6 @@ def test_a_dockerfile_that_is_a_link_is_not_built(agentvm, tmp_path):
     (agentvm.cwd / "Dockerfile").symlink_to(tmp_path / "Dockerfile")
     assert "is a link" in refusal(agentvm, "--image", "./Dockerfile")
     assert "is a link" in refusal(agentvm, "build")
+    (tmp_path / "Dockerfile").rename(tmp_path / "other")
+    (tmp_path / "Dockerfile").symlink_to("other")
+    assert "is a link" in refusal(agentvm, "--image", "./Dockerfile")

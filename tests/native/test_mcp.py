@@ -110,7 +110,7 @@ def test_the_stateless_revision_needs_no_opening(server):
 def test_bad_arguments_are_explained_to_the_model(server):
     for message, words in [
         (call("run_command"), "command"),
-        (call("run_command", command=["true"]), "Expected string"),
+        (call("run_command", command=["true"]), "command needs a value of the type string"),
         (call("run_command", command="a\0b"), "NUL"),
         (call("run_command", command="true", timeout_seconds=0), "above 0"),
         (call("run_command", command=None), "command"),
@@ -118,7 +118,7 @@ def test_bad_arguments_are_explained_to_the_model(server):
         (request("tools/call", name="wait_command", arguments={"id": 7}), "no command 7"),
         (call("read_file", path="a", offset=-1), "negative"),
         (call("write_file", path="a"), "content"),
-        (request("tools/call", name="read_file", arguments=[]), "Expected object"),
+        (request("tools/call", name="read_file", arguments=[]), "no object"),
     ]:
         result = server.ask(message)["result"]
         assert result["isError"] and words in result["content"][0]["text"]

@@ -18,6 +18,8 @@ test('a bad option is named', () => {
     [{ mounts: { '/data': 7 } }, /Invalid mount: 7/],
     [{ mount: {} }, /Invalid options: 'mount' is not one of mounts/],
     [{ mounts: { '/data': { path: '.', readonly: true } } }, /Invalid mount: 'readonly'/],
+    [{ network: 'none' }, /Invalid network: 'none' is not true or false/],
+    [{ mounts: { '/data': { path: '.', readOnly: 'no' } } }, /Invalid readOnly/],
     [{ spare: '1h' }, /Invalid spare/],
     [{ mac: '01:00:00:00:00:01' }, /Invalid mac/],
     [{ networkRateLimit: -1 }, /Invalid networkRateLimit/],

@@ -109,6 +109,10 @@ test('the MCP server', async (t) => {
     assert.equal(await call('read_file', { path: 'long', offset: 1023 }), `ok: ${'€'.repeat(59)}`);
   });
 
+  await t.test('with no input, ripgrep searches the directory', async () => {
+    assert.match(await run('rg -l €'), /^ok: (.*\n)*long\n/);
+  });
+
   await t.test('no tool widens the policy', async () => {
     assert.match(await call('read_file', { path: 'secret' }), /^error: .*No such file/);
     assert.match(
@@ -119,7 +123,8 @@ test('the MCP server', async (t) => {
       await call('write_file', { path: '/fixed/a', content: '' }),
       /^error: .*Read-only/,
     );
-    assert.match(await run('true', { allow: '*' }), /^error: bad arguments: .*allow/);
+    assert.match(await run('true', { allow: '*' }), /^error: bad arguments: .*allow.*workdir/);
+    assert.match(await run('true', { timeout_seconds: '5' }), /timeout_seconds needs .* number/);
     assert.match(await run(': </dev/tcp/denied.test/80'), /firewall refused denied\.test/);
   });
 

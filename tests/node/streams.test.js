@@ -112,7 +112,10 @@ test('one VM', async (t) => {
     });
 
     await t.test('another object connects, and leaves it running', async () => {
+      const forward = await vm.addPortForward({ hostPort: 7391, guestPort: 80 });
       const other = await AgentVM.connect(vm.name);
+      assert.deepEqual(other.listPortForwards(), [forward]);
+      assert.equal((await other.run('readlink /proc/self/fd/0')).stdout, '/dev/null\n');
       assert.equal(await other.files.read('/workspace/kept', 'utf8'), 'mine\n');
       const left = await other.spawn(['sleep', '997']);
       await other.stop();
@@ -128,7 +131,7 @@ test('one VM', async (t) => {
       assert.deepEqual([await vm.workspace.diff(), await vm.workspace.changes()], ['', []]);
       await output(vm, 'cd /workspace; rm kept; touch new');
       assert.match(await vm.workspace.diff({ paths: ['kept'] }), /^-mine$/m);
-      assert.match((await vm.workspace.history())[0].command, /rm kept/);
+      assert.equal((await vm.workspace.history())[0].command, 'cd /workspace; rm kept; touch new');
       await vm.stop();
       assert.deepEqual((await vm.workspace.undo()).undone.sort(), ['kept', 'new']);
       assert.deepEqual(fs.readdirSync('project'), ['kept']);

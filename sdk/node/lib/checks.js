@@ -34,6 +34,17 @@ function amount(what, value) {
 }
 
 /**
+ * 'none' and 'false' must not count as true.
+ * @param {string} what
+ * @param {unknown} value
+ */
+function flag(what, value, otherwise = false) {
+  const given = value ?? otherwise;
+  if (typeof given === 'boolean') return given;
+  throw invalid(what, value, 'true or false');
+}
+
+/**
  * @param {string} what
  * @param {unknown} value
  */
@@ -74,4 +85,4 @@ function data(what, value) {
   throw invalid(what, value, 'a string or a Uint8Array');
 }
 
-module.exports = { amount, data, invalid, oneOf, requireObject, requireOptions, text };
+module.exports = { amount, data, flag, invalid, oneOf, requireObject, requireOptions, text };

@@ -21,11 +21,11 @@ class Files {
 
   /**
    * @param {string} file
-   * @param {'utf8' | 'buffer'} encoding
+   * @param {'utf8' | 'utf-8' | 'buffer'} encoding
    * @returns {Promise<any>} as index.d.ts says for that encoding
    */
   async read(file, encoding = 'buffer') {
-    oneOf('encoding', encoding, ['utf8', 'buffer']);
+    oneOf('encoding', encoding, ['utf8', 'utf-8', 'buffer']);
     const bytes = await this.#tool(['read', file, '0', String(READ_MAX + 1)]);
     return encoding === 'buffer' ? bytes : bytes.toString();
   }

@@ -128,6 +128,17 @@ function completeForward(given) {
 }
 
 /**
+ * From an item of `forward list --json`.
+ * @param {Record<string, any>} listed
+ * @returns {[number, import('..').PortForward]}
+ */
+function forwardEntry(listed) {
+  const { bind, protocol, 'host-port': hostPort, 'guest-port': guestPort } = listed;
+  const guestHost = listed['guest-address'] ?? GUEST;
+  return [hostPort, { hostPort, guestPort, guestHost, protocol, bind }];
+}
+
+/**
  * With no address of the guest's, a forward finds its server on the loopback too.
  * @param {import('..').PortForward} forward
  */
@@ -154,4 +165,12 @@ async function checkFree({ bind, hostPort, protocol }) {
   }
 }
 
-module.exports = { GUEST, GATEWAY, firewallLines, completeForward, forwardText, checkFree };
+module.exports = {
+  GUEST,
+  GATEWAY,
+  firewallLines,
+  completeForward,
+  forwardEntry,
+  forwardText,
+  checkFree,
+};

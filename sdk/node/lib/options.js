@@ -2,7 +2,7 @@
 'use strict';
 
 const path = require('node:path');
-const { amount, invalid, requireObject, requireOptions, text } = require('./checks');
+const { amount, flag, invalid, requireObject, requireOptions, text } = require('./checks');
 const { errorOf } = require('./errors');
 
 const WORKSPACE = '/workspace';
@@ -28,7 +28,7 @@ function resolveMount(guest, given) {
   return {
     guest: path.resolve(text('mount', guest)),
     host: path.resolve(text('mount', mount.path)),
-    readOnly: Boolean(mount.readOnly),
+    readOnly: flag('readOnly', mount.readOnly),
   };
 }
 
@@ -45,7 +45,7 @@ function resolveOptions(options) {
 
   const mounts = Object.entries(options.mounts ?? {}).map((entry) => resolveMount(...entry));
   const workspace = mounts.find(({ guest }) => guest === WORKSPACE);
-  if (options.review && (!workspace || workspace.readOnly)) {
+  if (flag('review', options.review) && (!workspace || workspace.readOnly)) {
     throw errorOf('usage', 'review needs a /workspace mount that is not read-only');
   }
   return {
@@ -55,8 +55,10 @@ function resolveOptions(options) {
     workspace: workspace?.host,
     cpus: amount('cpus', options.cpus),
     spare: amount('spare', options.spare),
-    network: options.network !== false,
-    hostLoopback: options.hostLoopback === true,
+    network: flag('network', options.network, true),
+    hostLoopback: flag('hostLoopback', options.hostLoopback),
+    persistentRoot: flag('persistentRoot', options.persistentRoot),
+    interactive: flag('interactive', options.interactive),
     networkRateLimit: amount('networkRateLimit', options.networkRateLimit) ?? DEFAULT_RATE_LIMIT,
     persistentRootDir: persistentRootDir
       ? path.resolve(text('persistentRootDir', persistentRootDir))

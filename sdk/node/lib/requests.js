@@ -48,7 +48,7 @@ function checkOptions(method, options) {
   if (cwd !== undefined) text('cwd', cwd);
   if (user !== undefined) text('user', user);
   if (stdin !== undefined) data('stdin', stdin);
-  if (encoding !== undefined) oneOf('encoding', encoding, ['utf8', 'buffer']);
+  if (encoding !== undefined) oneOf('encoding', encoding, ['utf8', 'utf-8', 'buffer']);
   if (terminal !== undefined) terminalOf(terminal);
   if (signal !== undefined && !(signal instanceof AbortSignal)) {
     throw invalid('signal', signal, 'an AbortSignal');

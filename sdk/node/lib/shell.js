@@ -6,6 +6,7 @@ const { randomUUID } = require('node:crypto');
 const { decoded, requestOf, variables } = require('./requests');
 
 const CANNOT_RUN = 126;
+const LABEL_MAX = 1000; // more than `history` keeps
 
 /** @param {string} text */
 function quote(text) {
@@ -42,7 +43,11 @@ class Shell {
   async run(command, options) {
     const { timeout, signal, encoding } = options;
     this.#inherited ??= await this.#probe(signal);
-    const request = requestOf(this.#script(command, options, this.#inherited), { timeout });
+    const request = {
+      ...requestOf(this.#script(command, options, this.#inherited), { timeout }),
+      label: command.slice(0, LABEL_MAX),
+      'no-input': !options.stdin?.length,
+    };
     const started = await this.#sandbox.spawn(request, signal);
     const result = decoded(await started.collect(options), encoding);
     return encoding === 'buffer' ? result : { ...result, stdout: result.stdout.trim() };
@@ -56,7 +61,6 @@ class Shell {
   }
 
   /**
-   * The command comes first, as `history` shows the start of the script.
    * @param {string} command
    * @param {import('..').ExecOptions} options
    * @param {string[]} inherited  an earlier command may have unset one
@@ -68,7 +72,6 @@ class Shell {
     const restore = `unset ${inherited.join(' ')}; command . ${this.#state}; ${enter}`;
     return [
       `set -- ${quote(command)}`,
-      ...(options.stdin === undefined ? ['exec </dev/null'] : []),
       `if [ -s ${this.#state} ]; then ${restore}; fi >/dev/null 2>&1`,
       ...own,
       `trap ${quote(save)} EXIT`,

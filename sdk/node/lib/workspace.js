@@ -2,7 +2,7 @@
 'use strict';
 
 const path = require('node:path');
-const { invalid, requireOptions, text } = require('./checks');
+const { flag, invalid, requireOptions, text } = require('./checks');
 const { errorOf } = require('./errors');
 const { Program, failure } = require('./program');
 
@@ -13,11 +13,11 @@ function pathsOf(paths = []) {
 }
 
 /**
- * @param {string} flag
+ * @param {string} name
  * @param {string | undefined} step
  */
-function stepFlag(flag, step) {
-  return step === undefined ? [] : [`--${flag}=${text(flag, step)}`];
+function stepFlag(name, step) {
+  return step === undefined ? [] : [`--${name}=${text(name, step)}`];
 }
 
 /** @typedef {import('..').Workspace} Declared */
@@ -73,7 +73,11 @@ class Workspace {
   /** @type {Declared['apply']} */
   async apply(options = {}) {
     requireOptions('options of apply', options, ['directory', 'paths', 'force']);
-    return this.#json(['apply', ...(options.force ? ['--force'] : [])], options, 'applied');
+    return this.#json(
+      ['apply', ...(flag('force', options.force) ? ['--force'] : [])],
+      options,
+      'applied',
+    );
   }
 
   /** @type {Declared['discard']} */

@@ -158,7 +158,10 @@ def terminal_record(rows: int, columns: int) -> _library.TerminalRecord:
 
 def as_bytes(what: str, data: str | bytes) -> bytes:
     if isinstance(data, str):
-        return data.encode(errors="surrogateescape")
+        try:
+            return data.encode(errors="surrogateescape")
+        except UnicodeEncodeError as error:
+            raise UsageError(f"{what} is no text: {error}") from None
     if isinstance(data, bytes | bytearray | memoryview):
         return bytes(data)
     raise UsageError(f"{what} must be str or bytes, and is a {type(data).__name__}")

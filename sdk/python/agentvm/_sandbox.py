@@ -258,7 +258,7 @@ class Sandbox:
 
     def _spawn_fed(self, command: Argv, stdin: str | bytes, options: CommandOptions) -> Command:
         data = as_bytes("stdin", stdin)
-        arguments = command_arguments(command, options)
+        arguments = command_arguments(command, options, *([] if data else ["no-input"]))
         process = Process(_library.call_for_handle("spawn", self.name, *arguments, None))
         process.feed(data)
         return Command(process)
