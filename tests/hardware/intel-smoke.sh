@@ -29,4 +29,6 @@ result suspend agentvm-kvm suspend box
 result resume box --quiet -- sh -ec "kill $(cat pid)"'; until [ -s verdict ]; do sleep 0.05; done; cat verdict'
 result clock box -- sh -c "cat $clocksource; cpu-probe reading; cpu-probe pass 4"
 result "guest's log" box -- sh -c 'dmesg | grep -E "xstate features|WARNING|BUG|Call Trace|MSR acc"'
+# shellcheck disable=SC2086
+result nested agentvm-kvm $options --cpus 1 --cold --nested -- linux-probe vm
 result "host's log" sh -c 'dmesg | grep -E "kvm|WARNING|BUG|Call Trace"'

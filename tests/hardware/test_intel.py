@@ -42,6 +42,10 @@ def test_the_guest_keeps_time_by_kvm_clock_though_the_tsc_is_invariant(results):
     assert results["clock"] == "kvm-clock\ndirectly\ntime went back 0 times\n"
 
 
+def test_a_guest_with_nested_runs_a_vm_of_its_own(results):
+    assert results["nested"] == "42\n"
+
+
 def test_neither_kernel_warns(results):
     (line,) = results["guest's log"].splitlines()
     assert "Enabled xstate features" in line

@@ -49,7 +49,8 @@ def import_tiny(home: Path) -> None:
         for directory in "bin", "etc", "root", "tmp":
             (root / directory).mkdir(parents=True)
         shutil.copy("/bin/busybox", root / "bin")
-        shutil.copy(BUILD / "cpu-probe", root / "bin")
+        for probe in "cpu-probe", "linux-probe":
+            shutil.copy(BUILD / probe, root / "bin")
         for program in GUEST_PROGRAMS:
             (root / "bin" / program).symlink_to("busybox")
         (root / "etc/passwd").write_text("root:x:0:0::/root:/bin/sh\n")
