@@ -119,9 +119,7 @@ static void take_option(struct parser *parser, struct given option, const char *
     option.value = attached;
     if (option.row->argument && !attached && *parser->next && strcmp(*parser->next, "--") != 0)
         option.value = *parser->next++;
-    if (attached && strcmp(option.row->name, "entrypoint") == 0 && strchr(attached, '/'))
-        error_usage(fail(parser), "--entrypoint takes no program: write --image IMAGE -- PROGRAM");
-    else if (option.row->argument && !option.value)
+    if (option.row->argument && !option.value)
         error_usage(fail(parser), "%s needs a value", option.typed);
     else
         APPEND(parser->pool, &parser->options, POOL_COPY(parser->pool, option));
@@ -293,9 +291,11 @@ static int set_option(struct invocation *invocation, const struct given *option,
                            invocation->command->name, option->typed, invocation->command->name);
     if (is_translated && !(value = option->spelling->translate(invocation->pool, value, err)))
         return error_wrap(err, "%s", option->typed);
-    if (options_set(invocation->pool, &invocation->options, option->row, value, NULL, err) < 0)
-        return error_wrap(err, "--%s", option->row->name);
-    return 0;
+    if (options_set(invocation->pool, &invocation->options, option->row, value, NULL, err) == 0)
+        return 0;
+    if (option->row == OPTION_ROW(spec.entrypoint))
+        return error_usage(err, "--entrypoint takes no program: write --image IMAGE -- PROGRAM");
+    return error_wrap(err, "--%s", option->row->name);
 }
 
 static int check_shape(const struct invocation *invocation, struct error *err)
