@@ -214,8 +214,15 @@ static int begin(struct installer *installer, struct caller *caller, const struc
     return uses_node(runner) ? npm_read_settings(caller->pool, &installer->npm, err) : 0;
 }
 
-static int copy_cache(struct caller *caller, const char *from, const char *to, struct error *err)
+static int copy_cache(const struct installer *installer, const char *from, const char *to,
+                      struct error *err)
 {
+    struct caller *caller = installer->caller;
+
+    /* Not every image has it, and the copy would then take its name. */
+    if (!run_step(installer, to, (struct script){.text = "mkdir -p -m 1777 /var/tmp"}, err))
+        return -1;
+
     AUTO_CLOSE int cache = paths_open_user(PATHS_CACHE, "", err);
     char *way =
         cache < 0 ? NULL : pool_adopt(caller->pool, paths_user(PATHS_CACHE, ".npm-XXXXXX", err));
@@ -242,7 +249,7 @@ static int install_by_way_of_cache(const struct installer *installer, const char
 
     int result = provide_node(installer, lease.name, err)
         ?: run_npm(installer, lease.name, "download_packages --cache " NPM_CACHE, true, err)
-        ?: copy_cache(installer->caller, lease.name, sandbox, err);
+        ?: copy_cache(installer, lease.name, sandbox, err);
     launch_release(&lease, &(struct error){0});
     if (result < 0)
         return -1;
