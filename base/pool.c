@@ -18,6 +18,13 @@ void pool_free(struct pool *pool)
     free(TAKE(pool->blocks));
 }
 
+void pool_absorb(struct pool *pool, struct pool *other)
+{
+    for (size_t i = 0; i < other->count; i++)
+        pool_adopt(pool, TAKE(other->blocks[i]));
+    pool_free(other);
+}
+
 /* A slot past the end that is not NULL belongs to another copy of the list. */
 void list_append(struct pool *pool, struct list *list, const void *item)
 {

@@ -20,6 +20,8 @@ void pool_free(struct pool *pool);
 
 /* Takes over a block of malloc's, and returns it. NULL gives NULL. */
 void *pool_adopt(struct pool *pool, void *block);
+/* Takes over all blocks of `other`, which is then empty. */
+void pool_absorb(struct pool *pool, struct pool *other);
 #define pool_alloc(pool, size) pool_adopt(pool, must_alloc(size))
 #define pool_format(pool, ...) ((char *)pool_adopt(pool, must_format(__VA_ARGS__)))
 /* A pointer to a copy of a struct. */

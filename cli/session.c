@@ -273,7 +273,7 @@ static void take_notice(struct caller *caller, const struct reply *reply)
     if (!session.can_detach || !text_equals(reply->topic, notice_topic_names[NOTICE_GUARD]))
         caller_notice(caller, "%s", reply->notice);
     else if (session.put_off.count < PUT_OFF_MAX && !texts_have(session.put_off, reply->notice))
-        APPEND(caller->pool, &session.put_off, reply->notice);
+        APPEND(caller->pool, &session.put_off, pool_format(caller->pool, "%s", reply->notice));
 }
 
 static const struct reply *take_message(struct caller *caller)

@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include "base/clock.h"
 #include "core/launch.h"
 #include "core/review/review.h"
 #include "proto/status.h"
@@ -48,6 +49,7 @@ void execution_close(struct execution *execution)
     connection_close(&execution->connection);
     for (int i = 0; i < 3; i++)
         fd_close(&execution->streams[i]);
+    pool_free(&execution->latest);
 }
 
 void execution_tell(struct execution *execution, struct follow_up follow_up)
@@ -55,7 +57,7 @@ void execution_tell(struct execution *execution, struct follow_up follow_up)
     connection_follow_up(&execution->connection, &follow_up, &(struct error){0});
 }
 
-const struct reply *execution_next(struct execution *execution, struct pool *pool)
+static const struct reply *receive(struct execution *execution, struct pool *pool)
 {
     static const struct outcome failed = {.status = STATUS_OUR_FAILURE};
     struct error err;
@@ -70,14 +72,30 @@ const struct reply *execution_next(struct execution *execution, struct pool *poo
     return reply;
 }
 
+const struct reply *execution_next(struct execution *execution, struct pool *pool)
+{
+    pool_free(&execution->latest);
+
+    const struct reply *reply = receive(execution, &execution->latest);
+    if (!reply->notice && !reply->stopped)
+        pool_absorb(pool, &execution->latest);
+    return reply;
+}
+
+/* A guest can cause notices without end, so they do not put the deadline off. */
 const struct reply *execution_wait(struct execution *execution, int timeout_ms, struct pool *pool,
                                    struct error *err)
 {
-    while (connection_await(&execution->connection, timeout_ms, err) == 0) {
+    uint64_t began = clock_ns();
+
+    for (int left_ms = timeout_ms; connection_await(&execution->connection, left_ms, err) == 0;) {
         const struct reply *reply = execution_next(execution, pool);
+        uint64_t passed_ms = (clock_ns() - began) / NS_PER_MS;
 
         if (!reply->notice)
             return reply;
+        if (timeout_ms > 0)
+            left_ms = timeout_ms - (int)MIN(passed_ms, (uint64_t)timeout_ms);
     }
     return NULL;
 }

@@ -8,8 +8,9 @@
 struct execution {
     struct connection connection;
     int streams[3]; /* sockets: write the first and close it, and read the others to their end */
+    struct pool latest; /* of a notice, since there may be any number of them */
 };
-#define EXECUTION_CLOSED ((struct execution){CONNECTION_CLOSED, {-1, -1, -1}})
+#define EXECUTION_CLOSED ((struct execution){CONNECTION_CLOSED, {-1, -1, -1}, {0}})
 
 /* `kind` is REQUEST_EXEC or REQUEST_ATTACH. A sandbox that is suspended is woken. */
 int execution_start(struct caller *caller, struct execution *execution, const char *sandbox,
@@ -26,10 +27,11 @@ void execution_tell(struct execution *execution, struct follow_up follow_up);
 
 /*
  * Waits for a notice, or else for the outcome, which comes only as the output is read. Where its
- * status is ours and not the command's, the reply's error or `timed_out` says why.
+ * status is ours and not the command's, the reply's error or `timed_out` says why. The outcome
+ * is in `pool`, and a notice lasts only until the next call.
  */
 const struct reply *execution_next(struct execution *execution, struct pool *pool);
-/* The outcome alone. After `timeout_ms` of silence, unless that is negative, it fails with EAGAIN.
+/* The outcome alone. After `timeout_ms`, unless that is negative, it fails with EAGAIN.
  */
 const struct reply *execution_wait(struct execution *execution, int timeout_ms, struct pool *pool,
                                    struct error *err);

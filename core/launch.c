@@ -250,8 +250,10 @@ static int extend_running(struct caller *caller, const struct launch *launch, co
 
     struct texts named = texts_concat(pool, secrets, renewed);
     FOR_EACH (secret, named)
-        APPEND(pool, &values,
-               getenv(secret) ? pool_format(pool, "%s=%s", secret, getenv(secret)) : secret);
+        if (getenv(secret))
+            APPEND(pool, &values, pool_format(pool, "%s=%s", secret, getenv(secret)));
+        else if (!texts_have(secrets, secret)) /* one that gains a host keeps its value */
+            APPEND(pool, &values, secret);
     if (!connection_call(
             pool, name, &(struct request){REQUEST_EXTEND, .change = &change, .environment = values},
             err))

@@ -1,6 +1,5 @@
 /*
- * Which of git's settings a guest may make: those on a list, which name no program, and no file
- * that git would write, run or copy into a commit.
+ * Which of git's settings a guest may make: those on a list, which name no program and no file.
  * Any other may stay as the user made it, or go. A new core.hooksPath waits for the user.
  */
 #include <fcntl.h>
@@ -68,7 +67,6 @@ static const char harmless[] =
     "status.relativepaths status.showstash status.renames status.renamelimit status.aheadbehind "
     "status.submodulesummary log.abbrevcommit log.showroot log.mailmap log.diffmerges "
     "log.excludedecoration blame.date blame.showemail blame.showroot blame.coloring "
-    "blame.ignorerevsfile " /* of which git shows at most one line, and only to the user */
     "blame.markignoredlines blame.markunblamablelines grep.linenumber grep.column "
     "grep.patterntype grep.extendedregexp grep.fullname grep.threads format.signoff "
     "format.subjectprefix format.numbered format.coverletter format.thread notes.displayref "

@@ -14,6 +14,7 @@
 
 /* On the sandbox's disk, beside the overlay's layer: each path that was made, and a NUL. */
 #define LEDGER "mount-points"
+#define REMOVED "-" /* before a path that is no longer ours */
 #define LEDGER_MAX (64 * MIB)
 #define GIT_SETTINGS "/etc/gitconfig"
 #define GIT_SETTINGS_MAX MIB
@@ -38,21 +39,22 @@ static int open_resolving(int dir, const char *path, int flags, uint64_t resolve
 }
 
 /* A failure costs no more than a needless entry in an export. */
-static void enter_in_ledger(const char *path)
+static void enter_in_ledger(const char *entry)
 {
-    AUTO_FREE char *real = realpath(path, NULL);
     AUTO_CLOSE int ledger =
         openat(root_disk(), LEDGER, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
 
-    if (real)
-        fd_write_all(ledger, real, strlen(real) + 1);
+    fd_write_all(ledger, entry, strlen(entry) + 1);
 }
 
 static int make_one(const char *path, bool is_directory)
 {
     if ((is_directory ? mkdir(path, 0755) : mknod(path, S_IFREG | 0644, 0)) < 0)
         return errno == EEXIST ? 0 : -1;
-    enter_in_ledger(path);
+
+    AUTO_FREE char *real = realpath(path, NULL);
+    if (real)
+        enter_in_ledger(real);
     return 0;
 }
 
@@ -139,7 +141,10 @@ static struct map read_ledger(struct pool *pool)
         pool_adopt(pool, file_read(root_disk(), LEDGER, LEDGER_MAX, &size, &(struct error){0}));
 
     for (const char *entry = ledger; ledger && entry < ledger + size; entry += strlen(entry) + 1)
-        map_put(pool, &made, entry, entry);
+        if (*entry == *REMOVED)
+            map_put(pool, &made, entry + strlen(REMOVED), NULL);
+        else
+            map_put(pool, &made, entry, entry);
     return made;
 }
 
@@ -158,8 +163,8 @@ void scaffold_remove_mount_point(const char *path)
     struct map made = read_ledger(&pool);
     char *real = pool_adopt(&pool, realpath(path, NULL));
 
-    while (real && map_get(&made, real) && remove_if_empty(real))
-        real = dirname(real);
+    for (; real && map_get(&made, real) && remove_if_empty(real); real = dirname(real))
+        enter_in_ledger(pool_format(&pool, REMOVED "%s", real));
 }
 
 static bool is_in_ledger(const char *path)

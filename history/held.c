@@ -65,36 +65,38 @@ mode_t held_mode(mode_t mode)
     return mode == HELD_SCAFFOLD ? mode & ~(mode_t)S_ISVTX : mode;
 }
 
-static struct held_name random_name(const char *prefix)
+static uint64_t random_number(void)
 {
-    struct held_name name;
     uint64_t number;
 
     if (getrandom(&number, sizeof(number), 0) != sizeof(number))
         abort();
-    snprintf(name.text, sizeof(name.text), DRAFTS "%s%016" PRIx64, prefix, number);
-    return name;
+    return number;
 }
 
 struct held_name held_draft_name(void)
 {
-    return random_name("");
+    struct held_name name;
+
+    snprintf(name.text, sizeof(name.text), DRAFTS "%016" PRIx64, random_number());
+    return name;
 }
 
-/* Not by process ID, which two PID namespaces may share. */
-static const char *own_news(void)
+/* Not the process ID, which two PID namespaces may share. */
+static uint64_t own_signature(void)
 {
-    static struct held_name name;
+    static uint64_t signature;
 
-    if (!*name.text)
-        name = random_name(NEWS);
-    return name.text;
+    return signature = signature ?: random_number();
 }
 
-void held_announce(const struct held *store)
+void held_announce(const struct held *store, uint64_t directory)
 {
-    mknodat(store->top, own_news(), S_IFREG, 0);
-    unlinkat(store->top, own_news(), 0);
+    AUTO_FREE char *name =
+        must_format(DRAFTS NEWS "%" PRIx64 "-%" PRIx64, own_signature(), directory);
+
+    mknodat(store->top, name, S_IFREG, 0);
+    unlinkat(store->top, name, 0);
 }
 
 int held_watch_news(const struct held *store, int inotify)
@@ -104,9 +106,15 @@ int held_watch_news(const struct held *store, int inotify)
     return inotify_add_watch(inotify, drafts, IN_DELETE);
 }
 
-bool held_is_news_of_another(const char *name)
+bool held_read_news(const char *name, uint64_t *directory)
 {
-    return !strncmp(name, NEWS, strlen(NEWS)) && strcmp(name, own_news() + strlen(DRAFTS)) != 0;
+    char *end;
+
+    if (strncmp(name, NEWS, strlen(NEWS)) != 0 ||
+        strtoull(name + strlen(NEWS), &end, 16) == own_signature() || *end != '-')
+        return false;
+    *directory = strtoull(end + 1, NULL, 16);
+    return true;
 }
 
 static int open_regular(int directory, const char *name)

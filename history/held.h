@@ -62,12 +62,14 @@ mode_t held_mode(mode_t mode);
 /* A new one each time, relative to `top`. */
 struct held_name held_draft_name(void);
 /*
- * Tells those who watch drafts/ that the store has changed, by making and removing a file there.
- * Its name says who did, so that a file server can pass over its own news.
+ * Tells those who watch drafts/ of a change in the directory with that inode number, or with
+ * HELD_ANYWHERE in any. It makes and removes a file there, whose name says who did, and where.
  */
-void held_announce(const struct held *store);
+void held_announce(const struct held *store, uint64_t directory);
+#define HELD_ANYWHERE 0
 int held_watch_news(const struct held *store, int inotify);
-bool held_is_news_of_another(const char *name);
+/* Whether `name` is news from another process. */
+bool held_read_news(const char *name, uint64_t *directory);
 
 /* Copies a file, a link, a FIFO or a socket to a name that is free, with its mode and time. */
 int held_copy(int from, const char *from_name, int to, const char *to_name, bool with_content);

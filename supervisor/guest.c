@@ -69,7 +69,10 @@ static void send_configuration(struct sandbox *sandbox)
         shares_alias(sandbox->shares), "shadows", describe_shadows(sandbox->shares), "network",
         network_configuration(sandbox->network, sandbox->spec));
     if (spec->workspace && !spec->no_git_identity && !sandbox->is_inspected) {
-        sandbox->guest.git_identity = identity_for_guest(&sandbox->pool, spec->workspace);
+        AUTO_POOL struct pool pool = {0};
+
+        free(sandbox->guest.git_identity);
+        sandbox->guest.git_identity = must_format("%s", identity_for_guest(&pool, spec->workspace));
         json_object_set_new(configuration, "git-identity",
                             json_string(sandbox->guest.git_identity));
     }

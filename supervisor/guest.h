@@ -13,7 +13,7 @@ struct guest {
     struct event_timer patience;
     bool awaits_ready; /* on this link */
     bool configured;
-    const char *git_identity; /* as init last got it, or NULL */
+    char *git_identity; /* as init last got it, or NULL */
 };
 
 /* Waits for init to connect, and configures it then. */

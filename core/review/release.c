@@ -280,7 +280,7 @@ void release_settled(struct changes *changes)
         has_released |= change->is_released;
     }
     if (remove_scaffolds(changes) || has_released)
-        held_announce(&changes->store);
+        held_announce(&changes->store, HELD_ANYWHERE);
     remove_old_drafts(changes);
     flock(changes->store.top, LOCK_UN);
 }
@@ -328,7 +328,7 @@ int release_meant(struct changes *changes, struct error *err)
             error_code(err, -result, "cannot discard %s", change->path);
     }
     remove_scaffolds(changes);
-    held_announce(&changes->store);
+    held_announce(&changes->store, HELD_ANYWHERE);
     return result < 0 ? -1 : 0;
 }
 

@@ -236,8 +236,11 @@ void weigh_change(struct changes *changes, struct path_change *change)
     change->is_git = path_git_length(change->path) || text_equals(paths_name(change->path), ".git");
     change->is_hidden = guard_path_init(&path, &changes->root, change->path) < 0 ||
                         guard_covers(&changes->guard, GUARD_HIDDEN, &path);
-    if ((type && !S_ISREG(type) && !S_ISDIR(type) && !S_ISLNK(type)) ||
-        is_of_ended_operation(changes, change)) {
+    if (is_of_ended_operation(changes, change)) {
+        change->weight = WEIGHT_NONE;
+        return;
+    }
+    if (type && !S_ISREG(type) && !S_ISDIR(type) && !S_ISLNK(type)) {
         change->weight = WEIGHT_MOOT;
         return;
     }

@@ -278,7 +278,7 @@ void fs_dispatch(struct fs_request *request)
     struct node *node = request->node;
     if (result == 0)
         result = fs_run_as_root(request, operation->handler, !(operation->traits & SHOWS_MODE));
-    holding_announce(fs);
+    holding_announce(request);
     if (result != FS_PENDING)
         fs_finish(request, result);
     if (node)

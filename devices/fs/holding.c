@@ -43,10 +43,25 @@ void holding_note_change(struct fs *fs, const struct node *node)
         fs->changed_store = &share_of(fs, node)->store;
 }
 
-void holding_announce(struct fs *fs)
+static void announce_at(const struct held *store, const struct node *node)
 {
-    if (fs->changed_store)
-        held_announce(TAKE(fs->changed_store));
+    const struct node *directory = !node || S_ISDIR(node->mode) ? node : node->parent;
+
+    if (directory)
+        held_announce(store, directory->inode.key);
+}
+
+/* Of a write, they hear when the file is closed. */
+void holding_announce(struct fs_request *request)
+{
+    const struct held *store = TAKE(request->fs->changed_store);
+    uint32_t opcode = request->header.opcode;
+
+    if (!store || opcode == FUSE_WRITE)
+        return;
+    announce_at(store, request->node ?: request->handle->node);
+    if (opcode == FUSE_RENAME || opcode == FUSE_RENAME2)
+        announce_at(store, id_table_find(&request->fs->nodes, request->in.rename.newdir));
 }
 
 static int make_scaffolds(struct fs *fs, const struct node *directory)

@@ -315,7 +315,7 @@ int holding_directory(struct fs *fs, struct node *directory, const char *name);
 int holding_take(struct fs *fs, struct node *node, bool with_content);
 /* Other sandboxes hear of a change to a live share's store when the request has made it. */
 void holding_note_change(struct fs *fs, const struct node *node);
-void holding_announce(struct fs *fs);
+void holding_announce(struct fs_request *request);
 void holding_note_read(struct fs *fs, const struct node *node, int fd);
 /* Removal is both of these: taking it out of the store, and covering the host's. */
 int holding_remove(struct fs *fs, const struct fs_entry *entry);

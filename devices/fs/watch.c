@@ -274,6 +274,24 @@ void watch_report_found(struct fs *fs, struct node *top)
     }
 }
 
+/* From `apply` or another sandbox. One of another filesystem with that number loses only time. */
+static void take_news_of_store(struct fs *fs, const char *name)
+{
+    uint64_t number;
+
+    if (!held_read_news(name, &number))
+        return;
+    if (number == HELD_ANYWHERE)
+        return start_sweep(fs);
+    fs_cache_clear(fs);
+    for (struct hash_link *link = NULL; (link = hash_table_find(&fs->inodes, number, link));) {
+        const struct node *node = container_of(link, struct node, inode);
+
+        if (S_ISDIR(node->mode))
+            add_notice(fs, (struct fuse_notice){node->id, .mask = IN_Q_OVERFLOW}, "");
+    }
+}
+
 static void handle_event(struct fs *fs, const struct inotify_event *event)
 {
     uint64_t ids[FS_SHARES_MAX]; /* a report can free nodes and watches */
@@ -282,8 +300,8 @@ static void handle_event(struct fs *fs, const struct inotify_event *event)
     if (event->mask & IN_Q_OVERFLOW || fs->watcher.notices.length > NOTICES_MAX)
         start_sweep(fs);
     for (unsigned i = 0; event->len && i < fs->share_count; i++)
-        if (fs->shares[i].store_watch == event->wd && held_is_news_of_another(event->name))
-            start_sweep(fs);
+        if (fs->shares[i].store_watch == event->wd)
+            take_news_of_store(fs, event->name);
     for (unsigned i = 0; event->len && event->mask & IN_ISDIR && i < fs->share_count; i++)
         if (fs->shares[i].parent_watch == event->wd &&
             !strcmp(event->name, paths_name(fs->shares[i].root.host)))

@@ -21,6 +21,7 @@
 #include "proto/proxy.h"
 #include "spec/state.h"
 
+#define RETIRED_MAX 4 /* helpers of earlier changes, which serve only their old connections */
 #define KEY_BEGINS "-----BEGIN PRIVATE KEY"
 
 /* A secret, for one of its hosts. */
@@ -267,8 +268,9 @@ void secrets_replace(struct secret_store *store, struct secret_store *next)
         APPEND(&store->pool, &store->retired,
                POOL_COPY(&store->pool, (struct retired_helper){store->helper, store->channel}));
     }
+    size_t left = store->retired.count;
     FOR_EACH (helper, store->retired) {
-        if (keeps_connections)
+        if (left-- <= RETIRED_MAX && keeps_connections)
             APPEND(&next->pool, &next->retired, POOL_COPY(&next->pool, *helper));
         else
             end_helper(*helper);

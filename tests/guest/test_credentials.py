@@ -142,6 +142,7 @@ c.request("GET", "/", None, {"Authorization": os.environ["KEY"]}); c.getresponse
     assert Recorder.seen == [VALUE, "late-value", "plain"] and placeholder != "late-value"
 
     module_agentvm.run("update", "box", *more, env={"LATE": "renewed"})
+    module_agentvm.run("update", "box", "--secret", "LATE@lone.test")
     box(f"{fetch}{placeholder} https://neighbour.test/")
     assert Recorder.seen.pop() == "renewed"
 

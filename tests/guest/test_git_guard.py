@@ -1,9 +1,14 @@
 """Git in a guest keeps working, and nothing that the guest plants runs on the host."""
 
+import errno
+
 import pytest
 
 from tests.fs.box import Box, running
+from tests.harness.host import BUILD
 from tests.harness.kept import SMALL
+from tests.harness.wait import wait_for
+from tests.library.binding import Failure, Library
 
 # Each makes the command beside it create ../ran, unless the guard is there.
 SCRIPT = r"printf '#!/bin/sh\ntouch %s/ran\n' $host >evil; chmod +x evil"
@@ -134,6 +139,19 @@ def test_exec_explains_a_refusal_and_at_a_terminal_only_after_the_command(box):
     assert terminal.wait() == 0
 
 
+def test_refusals_without_end_do_not_put_a_deadline_off(box, monkeypatch):
+    box.host("git init -q")
+    monkeypatch.setenv("AGENTVM_HOME", str(box.agentvm.home))
+    library = Library(BUILD)
+    script = f"cd {box.directory}; while :; do ln -s x .git/link 2>&-; done"
+    command = library("spawn", "box", ["sh", "-c", script], None, None)
+    wait_for(lambda: ".git/link" in box.log())
+    with pytest.raises(Failure) as late:
+        library.result("command_wait", command, 3000)
+    library("command_close", command)
+    assert late.value.code == errno.EAGAIN
+
+
 def test_settings_that_run_nothing_and_shared_repositories_work(box):
     box.guest("git init -q --shared; git config core.bigFileThreshold 1m; git config pack.depth 9")
     assert box.host("git config core.sharedRepository; git config core.bigFileThreshold") == (
@@ -157,7 +175,7 @@ def test_a_rebase_that_the_host_aborts_is_over_for_both(box):
     box.guest("git rebase -q --exec false --exec 'touch ran' HEAD~1 || :")
     assert b"git-rebase-todo" in box.agentvm.run("diff", "--json").stdout
     box.host("git rebase --abort")
-    box.agentvm.run("apply", "--force", "--", box.path, check=False)
+    assert b"no change is held" in box.agentvm.run("apply", "--", box.path, check=False).stderr
     assert box.host("ls .git | grep rebase || git branch") == "* main\n"
     assert box.guest("ls .git | grep rebase || git branch") == "* main\n"
     box.guest("git rebase -q --exec true HEAD~1")

@@ -43,17 +43,18 @@ def test_the_guest_sees_its_version_and_the_host_keeps_its_own_until_apply(agent
 
 
 def test_sandboxes_on_one_workspace_see_each_others_held_changes(kept):
-    sh(kept.cwd, "echo host >.mcp.json")
+    sh(kept.cwd, "echo host >.mcp.json; mkdir app")
     for name in "one", "other":
         kept.run("--name", name, *SMALL, "--workspace", ".", "--", "true")
-    look = "ls -A; cat .envrc 2>&-; stat -c %a .envrc 2>&-; test ! -e .mcp.json || cat .mcp.json"
+    look = "find * .[!.]* -type f 2>&-; cat .envrc 2>&-; stat -c %a .envrc 2>&-; test ! -e .mcp.json || cat .mcp.json"
     assert shell(kept, "other", f"set +e; {look}").split() == [b".mcp.json", b"host"]
     for change, seen in [
         ("rm .mcp.json; echo first >.envrc", ".envrc first 644"),
         ("echo second >>.envrc", ".envrc first second 644"),
         ("chmod 600 .envrc", ".envrc first second 600"),
         ("mv .envrc .mcp.json", ".mcp.json first second"),
-        ("rm .mcp.json", ""),
+        ("mv .mcp.json app/.envrc", "app/.envrc"),
+        ("rm app/.envrc", ""),
     ]:
         shell(kept, "one", change)
         assert shell(kept, "other", f"set +e; {look}").decode().split() == seen.split(), change

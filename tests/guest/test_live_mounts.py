@@ -74,7 +74,10 @@ def test_a_removed_mount_takes_along_what_was_made_to_mount_it_on(box):
     box.host("mkdir tree; echo 1 >note")
     mount(box, "add", "note:/etc/note", "tree:/deep/down", "tree:/mnt")
     mount(box, "remove", "/etc/note", "/deep/down/", "/mnt")
-    box.guest("test ! -e /etc/note -a ! -e /deep -a -d /mnt")
+    box.guest("test ! -e /etc/note -a ! -e /deep -a -d /mnt; mkdir /deep")
+    mount(box, "add", "tree:/deep")
+    mount(box, "remove", "/deep")
+    box.guest("rmdir /deep")
 
 
 def test_a_mount_that_cannot_be_made_changes_nothing(box):
