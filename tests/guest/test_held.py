@@ -46,8 +46,8 @@ def test_sandboxes_on_one_workspace_see_each_others_held_changes(kept):
     sh(kept.cwd, "echo host >.mcp.json; mkdir app")
     for name in "one", "other":
         kept.run("--name", name, *SMALL, "--workspace", ".", "--", "true")
-    look = "find * .[!.]* -type f 2>&-; cat .envrc 2>&-; stat -c %a .envrc 2>&-; test ! -e .mcp.json || cat .mcp.json"
-    assert shell(kept, "other", f"set +e; {look}").split() == [b".mcp.json", b"host"]
+    look = "set +e; find * .[!.]* -type f; cat .envrc; stat -c %a .envrc; cat .mcp.json; :"
+    assert shell(kept, "other", look).split() == [b".mcp.json", b"host"]
     for change, seen in [
         ("rm .mcp.json; echo first >.envrc", ".envrc first 644"),
         ("echo second >>.envrc", ".envrc first second 644"),
@@ -57,7 +57,7 @@ def test_sandboxes_on_one_workspace_see_each_others_held_changes(kept):
         ("rm app/.envrc", ""),
     ]:
         shell(kept, "one", change)
-        assert shell(kept, "other", f"set +e; {look}").decode().split() == seen.split(), change
+        assert shell(kept, "other", look).decode().split() == seen.split(), change
 
 
 def test_no_detour_gets_such_a_file_to_the_host(agentvm):
