@@ -97,6 +97,8 @@ static OPTION_PARSER(parse_mount)
     const char *framed = pool_format(input->pool, "%s/", mount.guest);
     if (!framed[strspn(framed, "/")] || strstr(framed, "/../") || strstr(framed, "/./"))
         return error_set(err, "%s cannot be mounted on: name a plain path below /", mount.guest);
+    if (fnmatch("+(/)@(proc/*|dev+(/)|sys+(/))", framed, FNM_EXTMATCH) == 0)
+        return error_set(err, "%s cannot be mounted on: the guest's kernel fills it", mount.guest);
     part.text = mount.host;
     if (option_parse_host_path(&part, &mount.host, err) < 0)
         return -1;

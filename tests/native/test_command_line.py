@@ -13,12 +13,12 @@ def said(agentvm, *arguments, **options):
 
 def test_dockers_options_are_stored_as_ours(agentvm):
     (agentvm.cwd / "data").mkdir()
-    volumes = ["-v", "./data:/a:ro,z", f"--volume={agentvm.cwd}:/b", "-v.:/c:cached"]
+    volumes = ["-v", "./data:/a:ro,z", f"--volume={agentvm.cwd}:/b", "-v.:/dev/shm:cached"]
     agentvm.run("create", "box", "-m1g", "-l", "a=b", *volumes, "--network", "none")
     options = status(agentvm, "box")["options"]
     assert (options["memory"], options["net"], options["label"]) == (1 << 30, "none", ["a=b"])
     mounts = [(mount["guest"], bool(mount.get("read-only"))) for mount in options["mount"]]
-    assert mounts == [("/a", True), ("/b", False), ("/c", False)]
+    assert mounts == [("/a", True), ("/b", False), ("/dev/shm", False)]
 
 
 def test_a_range_is_a_forward_for_each_port(agentvm):
@@ -65,6 +65,10 @@ def test_a_range_is_a_forward_for_each_port(agentvm):
         ("create --name box base", "--image"),
         ("run --entrypoint=/bin/sh base", "--image IMAGE -- PROGRAM"),
         ("run --mount type=bind,src=.,dst=/a", "write HOST:GUEST"),
+        ("run -v .:/proc/sys", "the guest's kernel fills it"),
+        ("run --mount .://dev/", "the guest's kernel fills it"),
+        ("run --mount .:/sys", "the guest's kernel fills it"),
+        ("run --mount .:/a/..", "name a plain path"),
         ("net list box", "net list [--name NAME]"),
         ("--spare -- true", "--spare needs a value"),
         ("rm", "rm NAME..."),
