@@ -74,9 +74,8 @@ def test_a_guest_whose_mounts_have_changed_goes_on_with_them(kept):
 
     kept.run("resume", "box")
     kept.run("mount", "add", "--name", "box", "fourth:/fourth")
-    assert shell(kept, "box", "find /run/agentvm >/dev/null; ls /first /fourth").split() == [
-        *(b"/first:", b"/fourth:", b"inner")
-    ]
+    listing = "find /run/agentvm >/dev/null; test ! -e /first && ls /fourth"
+    assert shell(kept, "box", listing) == b"inner\n"
     (kept.cwd / "third/inner/go").touch()
     wait_for(lambda: (kept.cwd / "second/log").read_text() == "second\n")
     assert (kept.cwd / "third/inner/log").read_text() == "third\n"

@@ -77,6 +77,8 @@ def inside(options: argparse.Namespace) -> int:
         "AGENTVM_TEST_INTERFACES": " ".join(host.interfaces()),
     }
     subprocess.run(["ip", "link", "set", "lo", "up"], env=environment, check=True)
+    for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:  # which nohup and `&` ignore
+        signal.signal(number, signal.SIG_DFL)
     child = subprocess.Popen(drop_privileges(scratch) + options.command, env=environment)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     while True:

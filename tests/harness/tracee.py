@@ -82,8 +82,19 @@ class Tracee:
 
     def close(self) -> None:
         os.close(self.memory)
-        self.ptrace("SETREGS", ctypes.addressof(self.saved))
-        self.ptrace("DETACH")
+        try:
+            self.ptrace("SETREGS", ctypes.addressof(self.saved))
+            self.ptrace("DETACH")
+        except ProcessLookupError:  # a thread that was let go has ended the process
+            os.waitpid(self.tid, WAIT_FOR_THREADS)
+
+
+def is_kernels(task: Path) -> bool:
+    """Whether it is one of the kernel's workers, which come and go."""
+    try:
+        return (task / "comm").read_text().startswith(("iou-", "kvm-"))
+    except (FileNotFoundError, ProcessLookupError):
+        return True
 
 
 @contextlib.contextmanager
@@ -93,7 +104,7 @@ def every_thread(pid: int) -> Iterator[list[Tracee]]:
         yield [
             stack.enter_context(contextlib.closing(Tracee(int(task.name))))
             for task in Path(f"/proc/{pid}/task").iterdir()
-            if not (task / "comm").read_text().startswith(("iou-", "kvm-"))
+            if not is_kernels(task)
         ]
 
 
