@@ -1,8 +1,10 @@
 /* Runs in a guest, and uses one part of its kernel. Static, for any image. */
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/kvm.h>
 #include <linux/landlock.h>
 #include <netinet/in.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/fanotify.h>
@@ -10,6 +12,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 #include "base/util.h"
@@ -54,10 +57,28 @@ static void bind_port_80(void)
     puts("bound");
 }
 
-/* A machine that computes 6 * 7. It lasts until standard input ends. */
+static void on_alarm(int signal)
+{
+    (void)signal;
+}
+
+/* The machine spins, so a turn ends only if this kernel takes an interrupt that comes in it. */
+static void run_until_interrupted(int vcpu, int turns)
+{
+    struct timeval period = {.tv_usec = 10000};
+
+    signal(SIGALRM, on_alarm);
+    MUST(setitimer(ITIMER_REAL, &(struct itimerval){period, period}, NULL));
+    while (turns--)
+        MUST(ioctl(vcpu, KVM_RUN, 0) < 0 && errno == EINTR ? 0 : -1);
+    MUST(setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL));
+}
+
+/* A machine that is interrupted, and then computes 6 * 7. It lasts until standard input ends. */
 static void run_vm(void)
 {
     static const uint8_t code[] = {
+        0xeb, 0xfe, /* jmp $ */
         0xb0, 6,    /* mov al, 6 */
         0xb3, 7,    /* mov bl, 7 */
         0xf6, 0xe3, /* mul bl */
@@ -77,6 +98,8 @@ static void run_vm(void)
     special.cs.base = special.cs.selector = 0;
     MUST(ioctl(vcpu, KVM_SET_SREGS, &special));
     MUST(ioctl(vcpu, KVM_SET_REGS, &(struct kvm_regs){.rflags = 2}));
+    run_until_interrupted(vcpu, 10);
+    MUST(ioctl(vcpu, KVM_SET_REGS, &(struct kvm_regs){.rip = 2, .rflags = 2}));
     MUST(ioctl(vcpu, KVM_RUN, 0));
     if (run->exit_reason == KVM_EXIT_IO)
         dprintf(STDOUT_FILENO, "%d\n", ((uint8_t *)run)[run->io.data_offset]);
