@@ -15,12 +15,19 @@ struct job {
     bool stop_was_asked; /* by init, so it is no news, and lasts until init says otherwise */
 };
 
-void leader_prepare(void)
+static sigset_t only_pass(void)
 {
     sigset_t pass;
 
     sigemptyset(&pass);
     sigaddset(&pass, SIGNAL_PASS);
+    return pass;
+}
+
+void leader_prepare(void)
+{
+    sigset_t pass = only_pass();
+
     sigprocmask(SIG_BLOCK, &pass, NULL);
 }
 
@@ -30,7 +37,30 @@ void leader_pass_signal(pid_t leader, int signal)
     kill(leader, SIGCONT);
 }
 
-static void follow_job(const struct job *job)
+/* Returns whether that signal says if the job is to run. */
+static bool pass_on(struct job *job, int signal)
+{
+    bool decides = signal == SIGSTOP || signal == SIGCONT;
+
+    if (decides)
+        job->stop_was_asked = signal == SIGSTOP;
+    kill(-job->pid, signal);
+    return decides;
+}
+
+/* If init wakes the leader, its signal is waiting, and the job must not be continued twice. */
+static void stop_with_job(struct job *job)
+{
+    sigset_t pass = only_pass();
+    siginfo_t info;
+
+    kill(getpid(), SIGSTOP);
+    tcsetpgrp(STDIN_FILENO, job->pid);
+    if (sigtimedwait(&pass, &info, &(struct timespec){0}) < 0 || !pass_on(job, info.si_int))
+        kill(-job->pid, SIGCONT);
+}
+
+static void follow_job(struct job *job)
 {
     int status;
 
@@ -39,11 +69,8 @@ static void follow_job(const struct job *job)
             _exit(WEXITSTATUS(status));
         if (WIFSIGNALED(status))
             _exit(STATUS_SIGNALED + WTERMSIG(status));
-        if (job->stop_was_asked)
-            continue;
-        kill(getpid(), SIGSTOP);
-        tcsetpgrp(STDIN_FILENO, job->pid);
-        kill(-job->pid, SIGCONT);
+        if (!job->stop_was_asked)
+            stop_with_job(job);
     }
 }
 
@@ -57,9 +84,7 @@ __attribute__((noreturn)) static void lead(struct job job, const sigset_t *all)
         if (signal == SIGCHLD) {
             follow_job(&job);
         } else if (signal == SIGNAL_PASS) {
-            if (info.si_int == SIGSTOP || info.si_int == SIGCONT)
-                job.stop_was_asked = info.si_int == SIGSTOP;
-            kill(-job.pid, info.si_int);
+            pass_on(&job, info.si_int);
         } else if (signal > 0 && info.si_code == SI_KERNEL) {
             kill(-job.pid, signal); /* a hang-up, or a key from before the job had the terminal */
         }

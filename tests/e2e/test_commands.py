@@ -262,6 +262,16 @@ def test_a_command_that_stops_goes_on_where_no_shell_could_continue_it(box):
     assert (result.returncode, result.stdout) == (3, b"continued\r\n" * 2)
 
 
+def test_a_command_is_continued_once_for_each_stop(box):
+    # The command displaces its parent as soon as it wakes, so two signals cannot merge into one.
+    script = """
+        { taskset -p 1 $$ && taskset -p 1 $PPID && chrt --idle -p 0 $PPID; } >/dev/null
+        trap 'echo continued' CONT
+        for round in 1 2 3; do kill -STOP $$; sleep 0.1; done
+    """
+    assert sh(box, script, "-t").stdout == b"continued\r\n" * 3
+
+
 @pytest.mark.parametrize(
     "host, guest", [("xterm-kitty", "xterm-256color"), ("tmux-256color", "tmux-256color")]
 )
