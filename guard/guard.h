@@ -59,7 +59,7 @@ struct guard {
         char *pattern; /* an absolute glob, where a component "**" stands for any number of them */
         char **components;
         uint64_t any_depth, globs; /* a bit for each component that is "**", or has a wildcard */
-        uint64_t initials; /* what a path must have in order to match, as a quick first test */
+        uint64_t marks; /* what a path must have in order to match, as a quick first test */
     } rules[GUARD_RULES_MAX];
 };
 

@@ -23,18 +23,38 @@ struct progress {
     bool by_name; /* the last step matched a component that is not "**" */
 };
 
-/* One bit, from the first two characters of a component. */
-static uint64_t initials_of(const char *name)
+static uint64_t mark_of(const char pair[2])
 {
-    int second = name[0] && name[1] != '/' ? tolower((unsigned char)name[1]) : 0;
-
-    return BIT((tolower((unsigned char)name[0]) * 7 + second) % 64);
+    return BIT((tolower((unsigned char)pair[0]) * 7 + tolower((unsigned char)pair[1])) % 64);
 }
 
-static bool has_plain_initials(const char *component)
+/* For each name in the path, a bit from its first two characters, and one from its last two. */
+static uint64_t marks_of_path(const char *path)
 {
-    return strcspn(component, GLOB_CHARACTERS) >= strnlen(component, 2) && isascii(component[0]) &&
-           isascii(component[1]);
+    uint64_t marks = 0;
+
+    for (const char *slash = path, *end; *slash; slash = end) {
+        end = strchrnul(slash + 1, '/');
+        if (end - slash > 2)
+            marks |= mark_of(slash + 1) | mark_of(end - 2);
+    }
+    return marks;
+}
+
+static uint64_t mark_if_plain(const char pair[2])
+{
+    for (int i = 0; i < 2; i++)
+        if (!isascii(pair[i]) || strchr(GLOB_CHARACTERS "]", pair[i]))
+            return 0;
+    return mark_of(pair);
+}
+
+/* The bits that every name has which matches that component. */
+static uint64_t marks_of_glob(const char *component)
+{
+    size_t length = strlen(component);
+
+    return length < 2 ? 0 : mark_if_plain(component) | mark_if_plain(component + length - 2);
 }
 
 int guard_add_rule(struct guard *guard, enum guard_effect effect, const char *directory,
@@ -60,7 +80,7 @@ int guard_add_rule(struct guard *guard, enum guard_effect effect, const char *di
     char **components = must_alloc((COMPONENTS_MAX + 1) * sizeof(char *) + size);
     char *rest = memcpy(components + COMPONENTS_MAX + 1, pattern, size);
     unsigned count = 0;
-    uint64_t any_depth = 0, globs = 0, initials = 0;
+    uint64_t any_depth = 0, globs = 0, marks = 0;
 
     for (char *name; (name = strsep(&rest, "/"));) {
         if (count == COMPONENTS_MAX || size > PATH_MAX) {
@@ -74,10 +94,10 @@ int guard_add_rule(struct guard *guard, enum guard_effect effect, const char *di
         components[count++] = name;
     }
     /* The first name behind a leading "**", which a link on the way has too. */
-    if (count > 1 && !strcmp(components[0], "**") && has_plain_initials(components[1]))
-        initials = initials_of(components[1]);
+    if (count > 1 && !strcmp(components[0], "**"))
+        marks = marks_of_glob(components[1]);
     guard->rules[guard->rule_count++] = (struct guard_rule){
-        effect, must_format("%s", pattern), components, any_depth, globs, initials};
+        effect, must_format("%s", pattern), components, any_depth, globs, marks};
     guard->hides |= effect == GUARD_HIDDEN;
     return 0;
 }
@@ -186,13 +206,11 @@ static bool holds_in(const struct guard_rule *rule, const struct guard_root *roo
 
 bool rules_hold(const struct guard *guard, const struct guard_path *path, mode_t type)
 {
-    uint64_t initials = 0;
+    uint64_t marks = marks_of_path(path->text);
 
-    for (const char *slash = path->text; *slash; slash = strchrnul(slash + 1, '/'))
-        initials |= initials_of(slash + 1);
     for (const struct guard_rule *rule = guard->rules; rule < guard->rules + guard->rule_count;
          rule++)
-        if (holds_in(rule, path->root) && !(rule->initials & ~initials) &&
+        if (holds_in(rule, path->root) && !(rule->marks & ~marks) &&
             offends(rule, follow(rule, path), type))
             return true;
     return false;

@@ -94,6 +94,17 @@ def test_held_changes_go_along_with_a_directory_that_is_renamed(agentvm):
     assert sh(agentvm.cwd, "cat web/.envrc; ls -A web").stdout == b"mine\nmore\n.envrc\n"
 
 
+def test_a_pattern_holds_what_it_matches_wherever_its_wildcards_are(agentvm):
+    held = ["a.code-workspace", "d/.ENVRC", "d/lefthook-local.yml", "opencode.jsonc"]
+    held += ["r", "d/go.sh", "x1", "1.y"]
+    free = ["a.code-workspaces", "d/envrc", "lefthook.yaml", "rr", "go.so", "x", "1.z"]
+    options = [f"--hold-back={pattern}" for pattern in ["r", "*.s[ah]", "x?", r"?.\y"]]
+    run(agentvm, f"mkdir d; touch {' '.join(held + free)}", *options)
+    on_host = [path for path in held + free if (agentvm.cwd / path).exists()]
+    assert on_host == free
+    assert apply(agentvm)["applied"] == sorted(held)
+
+
 def test_the_table_can_be_extended_and_lifted(agentvm):
     run(agentvm, "echo x | tee Makefile .envrc", "--hold-back", "Makefile", "--no-hold-back")
     assert os.listdir(agentvm.cwd) == [".envrc"]
