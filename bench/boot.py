@@ -17,7 +17,7 @@ from tests.harness.host import BUILD
 from tests.harness.product import PROGRAM, product_processes
 from tests.harness.wait import wait_for
 
-ROUNDS = 6
+ROUNDS = 20  # an exit takes 2 ms more whenever the VM's teardown gets the one processor first
 EXPECTED = b"x\n"
 PEER = "QEMU microvm"
 KEPT = "bench"
