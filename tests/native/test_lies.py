@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.harness.host import BUILD
 from tests.harness.impostor import ACK, DATA, EXITED, FAILED, HALTED, HEADER, KINDS, LOG, RELEASE
 from tests.harness.impostor import START, Impostor
 from tests.images.make import directory, file, hardlink, symlink, tar
@@ -180,7 +181,9 @@ def test_cp_writes_nothing_outside_its_destination(guest, members):
 def test_an_export_without_end_is_cut_off(guest):
     client = guest.client("image", "export", "box", "--output", "/dev/null")
     handle, _ = guest.expect(START)
-    for _ in range(8192):
+    image = max(path.stat().st_size for path in BUILD.glob("images/sha256/*/root.ext4"))
+    most = image + (128 << 20)  # with the disk and the memory
+    for _ in range(most // (2 * len(CHUNK)) + 1):
         for _ in range(2):  # a quarter of the window, which is acknowledged once it is all taken
             guest.send(DATA, handle, 1, CHUNK)
         if guest.next_of(ACK, RELEASE) == RELEASE:
